@@ -63,7 +63,7 @@ export interface Notice extends ChangeBase {
 export interface Removal extends ChangeBase {
   /** Tells the kinds of change apart. */
   type: 'removal';
-  /** Why. `left`: it no longer matches the filter. */
+  /** Why. `left`: it no longer matches the filter, or has expired by a clock that the server still doubts. */
   reason: TombstoneState | 'left';
   /** When, as ISO text. */
   at: string;

@@ -96,16 +96,16 @@ async function listContent(view: CollectionView, from: Cursor, poll: Poll): Prom
     for (page.load(batch); page.next();) {
       if (!page.isServable) {
         const head = asOf(page.head(), view.state.confirmedNow);
-        // A removal is final, so an expiry that only the wall clock has reached is left out and noted in the cursor.
+        // An expiry is final. One that only the wall clock has reached is noted in the cursor, so that it can be
+        // undone, and the Unit merely leaves: the client may hold an earlier version that has no such deadline.
         if (isLive(head)) hiddenThrough = Math.max(hiddenThrough, head.expiresAt as number);
-        else if (head.version > from.listingHead) entries.add(bareChange(head));
+        if (head.version > from.listingHead) entries.add(isLive(head) ? leftChange(head) : bareChange(head));
       } else if (page.matches()) {
         if (poll.withData) page.take();
         else entries.add(bareChange(page.head()));
       } else if (mayHaveLeft && (firstVersions[page.index] as number) <= from.position) {
-        const { id, version, updatedAt: at } = page.head();
-        const left: RemovalChange = { type: 'removal', id, version, reason: 'left', at };
-        if (version > from.listingHead) entries.add(JSON.stringify(left));
+        const head = page.head();
+        if (head.version > from.listingHead) entries.add(leftChange(head));
       }
     }
     stoppedAt = page.isAtEnd
@@ -113,6 +113,10 @@ async function listContent(view: CollectionView, from: Cursor, poll: Poll): Prom
       : ((page.isAtEndOfBatch ? batch.windowEnd : undefined) ?? page.head().version);
   }
   return { entries, payload: page.payload(), scanned: page.scanned, stoppedAt, hiddenThrough };
+}
+
+function leftChange({ id, version, updatedAt: at }: Head): string {
+  return JSON.stringify({ type: 'removal', id, version, reason: 'left', at } satisfies RemovalChange);
 }
 
 /** A notice of a Unit, or the removal that a Tombstone stands for. */

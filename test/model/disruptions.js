@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { cpSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { setDowntime } from '../support/downtime.js';
 import { output } from '../support/processes.js';
 import { scratchDir } from '../support/scratch.js';
 import { sleep } from '../support/until.js';
@@ -55,9 +56,11 @@ export class Disruptions {
     await this.stage.agent.start();
   }
 
-  /** With `withSql`, the sink's database goes down too. */
-  async killServer({ withSql }) {
+  /** With `withSql`, the sink's database goes down too. A `downtimeMs` of 0 ends any doubt of the clock. */
+  async killServer({ withSql, downtimeMs }) {
     await this.kill('server');
+    if (downtimeMs !== undefined) setDowntime(this.stage.server, downtimeMs);
+    this.model.mayDoubtClock ||= downtimeMs > 0;
     await Promise.all([this.stage.server.start(), withSql && this.world.sqlCopy?.crash()]);
   }
 

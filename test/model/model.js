@@ -76,6 +76,8 @@ export class Model {
   #deadlines = new Map();
   /** How many restores there have been. */
   history = 0;
+  /** After downtime or a restore the server may doubt its clock. It then hides what has expired, but keeps it. */
+  mayDoubtClock = false;
   /** Each is called with every acknowledged change, and when its write was sent. */
   listeners = new Set();
 
@@ -85,8 +87,7 @@ export class Model {
     const unit = this.stored.units.get(id);
     const deadlines = [unit?.expiresAt, write.expiresAt].map(timeOf);
     const moments = [sentAt, ...deadlines.filter((at) => at > sentAt && at <= Date.now())];
-    // After a restore the server doubts its clock. It then hides what has expired, but does not yet drop it.
-    const certainties = this.history > 0 ? [true, false] : [true];
+    const certainties = this.mayDoubtClock ? [true, false] : [true];
     const predictions = moments.flatMap((now) => certainties.map((each) => predict(unit, write, now, each)));
     const match = predictions.find((prediction) => agrees(prediction, result));
     const story = { write, unit, predictions, result: result.error?.message ?? result };
@@ -123,6 +124,7 @@ export class Model {
   restore(backup) {
     this.stored = structuredClone(backup);
     this.history++;
+    this.mayDoubtClock = true;
   }
 
   #record(unit, sentAt) {

@@ -13,7 +13,7 @@ const plan = [
     disruption('outage'),
     disruption('backUp'),
     disruption('changeIndexes', { indexes: 2 }),
-    disruption('killServer', { withSql: true }),
+    disruption('killServer', { withSql: true, downtimeMs: 65_000 }),
     mishap('failDisk'),
     disruption('changeFilter', { filter: 'named' }),
     mishap('slip', { typo: 'name' }),
@@ -61,7 +61,7 @@ t.test('a real server and agent keep every guarantee under random operations and
     'file source checked',
     'api source checked',
   );
-  met(t, 'transaction committed', 'transaction refused', 'patch applied');
+  met(t, 'follower resumed', 'transaction committed', 'transaction refused', 'patch applied');
   t.test('it included steps of both clocks, and a failing disk', needs('EBBLINE_TEST_SYSTEM'), async (t) =>
     met(t, "agent's clock stepped", "server's clock stepped", 'disk failed'),
   );

@@ -123,7 +123,13 @@ const calls = [
 ];
 const disruptions = [
   [33, disruption('killAgent', { againAfterMs: sometimes(upTo(600)) })],
-  [10, disruption('killServer', { withSql: sometimes(fc.constant(true)) })],
+  [
+    10,
+    disruption('killServer', {
+      withSql: sometimes(fc.constant(true)),
+      downtimeMs: fc.constantFrom(undefined, 0, 65_000),
+    }),
+  ],
   [1, disruption('outage')],
   [3, disruption('backUp')],
   [4, disruption('restore')],

@@ -78,12 +78,13 @@ export class QuietPoints {
     await eventually(this.world, 'a withdrawn Unit is nowhere', () => assert.deepEqual(traces(), all(false)));
   }
 
-  /** Every acknowledged write has survived, and each increment counted once. */
+  /** Every acknowledged write has survived and is in the content feed, and each increment counted once. */
   async #checkServer() {
-    const { stage, model } = this.world;
+    const { follower, stage, model } = this.world;
     const readFrom = Date.now();
     const units = await stage.products.browse().toArray();
-    assertHolds(units, [...model.stored.units.values()], readFrom);
+    for (const each of [units, await follower.catchUp()])
+      assertHolds(each, [...model.stored.units.values()], readFrom);
     for (const [id, count] of model.stored.counts)
       assert.equal(
         units.find((unit) => unit.id === id)?.data.count,

@@ -5,6 +5,7 @@ import { startServer } from '../support/server.js';
 import { createStage } from '../support/stage.js';
 import { Disruptions, namedFilters } from './disruptions.js';
 import { Downstream, WebhookCopy } from './downstream.js';
+import { Follower } from './follower.js';
 import { Health } from './health.js';
 import { Mishaps } from './mishaps.js';
 import { Model } from './model.js';
@@ -78,6 +79,7 @@ export async function createWorld(t, { withSql, maxFeedAgeMs, pollInterval }) {
   world.publisher = new Publisher(t, world, publisherProxy.url);
   world.transactions = new Transactions(world);
   world.reader = new Reader(world);
+  world.follower = new Follower(world);
   world.queries = new Queries(t, world);
   world.downstream = new Downstream(world);
   world.webhook = await WebhookCopy.start(t, world);

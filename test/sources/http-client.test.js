@@ -5,6 +5,7 @@ import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { Client } from '@ebbline/sdk';
+import Sqlite from 'better-sqlite3';
 import t from 'tap';
 import { HttpClient } from '../../agent/dist/http/client.js';
 import { createAgent } from '../support/agent.js';
@@ -156,6 +157,21 @@ t.test('a damaged request log stops nothing', async (t) => {
   writeFileSync(join(agent.dataDir, 'requests.db'), 'damage'.repeat(1000));
   t.equal(await agent.syncHere(), undefined);
   t.equal(agent.ids(), 'a b c');
+});
+
+t.test('a request log of a later format is left alone, and fails the status', async (t) => {
+  const feed = await startFeed(t, 'rpde', 'abc');
+  const agent = follow(t, { ...feed.keys, rateLimit: '100/1s' });
+  const file = join(agent.dataDir, 'requests.db');
+  t.equal(await agent.syncHere(), undefined);
+  const log = new Sqlite(file);
+  t.equal(log.pragma('user_version', { simple: true }), 1);
+  log.exec('PRAGMA user_version = 2').close();
+  const before = readFileSync(file);
+  const { code, stdout } = await agent.command(['sync']);
+  t.not(code, 0);
+  t.match(stdout, 'requests.db has format 2; this release reads 1');
+  t.same(readFileSync(file), before);
 });
 
 t.test('a request log that cannot be written fails the status, in a sync and in the daemon', async (t) => {

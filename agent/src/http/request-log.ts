@@ -15,6 +15,7 @@ export interface Pause {
   readonly status: number;
 }
 
+const format = 1;
 const tables = `
   CREATE TABLE IF NOT EXISTS requests (scope TEXT NOT NULL, at REAL NOT NULL, keep_ms REAL NOT NULL, bytes REAL NOT NULL);
   CREATE INDEX IF NOT EXISTS requests_by_time ON requests (scope, at);
@@ -139,7 +140,8 @@ export class RequestLog {
       if (/^SQLITE_(CORRUPT|NOTADB)/.test(code)) discard(this.#path);
       const message = `${this.#path} cannot be written (${code}), so a restart could exceed a rate limit`;
       const hint = 'Check its owner and the disk, then reload the agent or run `ebbline sync`.';
-      failures.set(this.#path, new EbblineError('storage_failed', message, { hint }));
+      const isTooNew = error instanceof EbblineError;
+      failures.set(this.#path, isTooNew ? error : new EbblineError('storage_failed', message, { hint }));
       return change(this.#database);
     }
   }
@@ -165,8 +167,15 @@ function connect(path: string): Sqlite.Database {
   if (path !== ':memory:' && !existsSync(path)) closeSync(openSync(path, 'a', 0o640));
   const database = new Sqlite(path, { timeout: 2000 });
   try {
+    const found = database.pragma('user_version', { simple: true }) as number;
+    if (found > format) {
+      throw new EbblineError('format_too_new', `${path} has format ${found}; this release reads ${format}`, {
+        hint: 'Upgrade Ebbline.',
+      });
+    }
     // A commit then outlasts a kill, and costs no fsync.
-    return database.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; ${tables}`);
+    database.exec('PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL');
+    return found === format ? database : database.exec(`${tables} PRAGMA user_version = ${format}`);
   } catch (error) {
     database.close();
     throw error;

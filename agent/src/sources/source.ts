@@ -82,6 +82,8 @@ export interface Batch {
   readonly notes?: readonly string[];
   /** The source's own clock, if it shows it. */
   readonly time?: number;
+  /** The earlier time that the source is sure of, while it doubts its clock. */
+  readonly confirmedTime?: number;
   /** Every record in it matches `where`. Otherwise the agent filters it. */
   readonly exact?: boolean;
   /** How many records are left after it, if the source knows. */

@@ -35,7 +35,7 @@ export class Applier {
   apply({ batch, sentAt }: Fetched, target: Target): void {
     const { clock, events, writer } = this.#context;
     const { feed, listing, facts, aside } = target;
-    const { cursor, caughtUp, time, backlog, versioned, size, incomplete } = batch;
+    const { cursor, caughtUp, time, confirmedTime, backlog, versioned, size, incomplete } = batch;
     const receivedAt = clock.now();
     const { changes, packed, payload, unnamed = [], attachments = [] } = this.#screen(batch, target);
     const { listingOpen, reconciling, tally } = writer.state;
@@ -51,7 +51,7 @@ export class Applier {
       // A list that shrinks while it is paged has shifted, so the largest size counts.
       announced: isPartOfListing && size !== undefined ? Math.max(size, tally.announced ?? 0) : undefined,
       unnamed: unnamed.length,
-      ...{ changes, packed, payload, listing, sentAt, time },
+      ...{ changes, packed, payload, listing, sentAt, time, confirmedTime },
       ...(!aside && { cursor, caughtUp }),
     });
     logApplied(this.#context, feed, applied);

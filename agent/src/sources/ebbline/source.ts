@@ -94,5 +94,5 @@ function toBatch({
   backlog,
   ...versioned
 }: PackedFragment): Batch {
-  return { changes: [], versioned, cursor, caughtUp, exact, time: confirmedTime ?? time, backlog };
+  return { changes: [], versioned, cursor, caughtUp, exact, time, confirmedTime, backlog };
 }

@@ -64,18 +64,21 @@ export function afterReading(anchor: ClockAnchor | undefined, now: ClockReading)
 /**
  * The anchor after the source has given its time. A step is believed if the source agrees, and starts its probation
  * again if the source agrees with the clock as it was. A source whose own clock is slow delays no erasure.
+ * A source that doubts its own clock gives the `time` that it is sure of, and what that clock has `shown`. If it shows
+ * the same step, as after a power cut, that is no contradiction.
  */
 export function afterSourceTime(
   anchor: ClockAnchor | undefined,
   now: ClockReading,
   time: number,
+  shown = time,
 ): ClockAnchor | undefined {
   const wall = steadyWall(anchor, now);
   const ms = now.wall - wall;
-  const agreesWith = (clock: number): boolean => Math.abs(time - clock) < Math.abs(ms) / 2;
+  const agreesWith = (clock: number, source = time): boolean => Math.abs(source - clock) < Math.abs(ms) / 2;
   if (Math.abs(ms) <= clockToleranceMs || agreesWith(now.wall))
     return { ...now, time: Math.max(time, now.wall) };
-  if (!agreesWith(wall)) return anchor;
+  if (!agreesWith(wall) || agreesWith(now.wall, shown)) return anchor;
   const step = { ms, since: anchor?.step?.since ?? now.wall, uptime: now.uptime };
   return { time: Math.max(time, wall), wall, uptime: now.uptime, step };
 }

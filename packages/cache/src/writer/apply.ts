@@ -65,7 +65,7 @@ function commit(store: Store, delivery: Delivery, plan: RemovalPlan, block: numb
   const { feed, changes, time, caughtUp } = delivery;
   const work = (tx: WriteTransaction): Applied => {
     const before = tx.state.units;
-    if (time !== undefined && feed !== 'refresh') tx.takeSourceTime(time);
+    if (time !== undefined && feed !== 'refresh') tx.takeSourceTime(time, delivery.confirmedTime);
     if (store.behindSince !== undefined && feed !== 'refresh') {
       // These removals have waited in the feed since the agent fell behind, or since they were made.
       const firstMade = plan.notices.reduce(

@@ -212,8 +212,8 @@ export class StateTransitions {
     this.draft.changedAt = this.now;
   }
 
-  takeSourceTime(time: number): void {
-    this.draft.clock = afterSourceTime(this.draft.clock, this.reading, time);
+  takeSourceTime(time: number, confirmed = time): void {
+    this.draft.clock = afterSourceTime(this.draft.clock, this.reading, confirmed, time);
   }
 
   setClock(anchor: ClockAnchor): void {

@@ -66,6 +66,8 @@ export interface Delivery {
   sentAt: number;
   /** The source's clock. Without it, only uptime confirms a step of the host's. */
   time?: number;
+  /** The earlier time that the source is sure of, while it doubts its clock. */
+  confirmedTime?: number;
   /** Every change up to this version has been covered. */
   position?: number;
   /** The source has no versions: the writer numbers the changes, and an update after a deletion is a republish. */

@@ -99,7 +99,8 @@ async function listContent(view: CollectionView, from: Cursor, poll: Poll): Prom
         // An expiry is final. One that only the wall clock has reached is noted in the cursor, so that it can be
         // undone, and the Unit merely leaves: the client may hold an earlier version that has no such deadline.
         if (isLive(head)) hiddenThrough = Math.max(hiddenThrough, head.expiresAt as number);
-        if (head.version > from.listingHead) entries.add(isLive(head) ? leftChange(head) : bareChange(head));
+        if (head.version > from.listingHead)
+          entries.add(isLive(head) ? leftChange(head, head.expiresAt) : bareChange(head));
       } else if (page.matches()) {
         if (poll.withData) page.take();
         else entries.add(bareChange(page.head()));
@@ -115,7 +116,8 @@ async function listContent(view: CollectionView, from: Cursor, poll: Poll): Prom
   return { entries, payload: page.payload(), scanned: page.scanned, stoppedAt, hiddenThrough };
 }
 
-function leftChange({ id, version, updatedAt: at }: Head): string {
+function leftChange({ id, version, updatedAt }: Head, expiresAt = 0): string {
+  const at = Math.max(updatedAt, expiresAt);
   return JSON.stringify({ type: 'removal', id, version, reason: 'left', at } satisfies RemovalChange);
 }
 

@@ -19,7 +19,10 @@ export async function buildPage(view: CollectionView, walk: PageRequest): Promis
     if (page.isServable) page.take();
     else withheld++;
   });
-  return page.entries.toFrame({ withheld, next, noticeHead: view.state.noticeHead }, page.payload());
+  // An expiry moves the notice head only once it is stored, and a snapshot's version may not show the deadline.
+  const { nextExpiry, now } = view.state;
+  const noticeHead = walk.snapshot && (nextExpiry ?? Infinity) <= now ? undefined : view.state.noticeHead;
+  return page.entries.toFrame({ withheld, next, noticeHead }, page.payload());
 }
 
 export async function countMatches(

@@ -155,11 +155,11 @@ function nextHead(
       const written = writtenHead(operation, current, live, at);
       // A deadline that only an unconfirmed clock has passed hides the Unit, but keeps its `data`.
       const next = asOf(written, at.confirmedNow);
-      if (!operation.ifChanged || !current) return next;
-      if (!isLive(next)) return current.state === 'expired' ? undefined : next;
-      const stored = row?.head;
+      if (!operation.ifChanged || !row) return next;
+      const stored = asOf(row.head, at.confirmedNow);
+      if (!isLive(next)) return stored.state === 'expired' ? undefined : next;
       const isSame =
-        stored?.state === next.state && stored.expiresAt === next.expiresAt && row?.data === operation.data;
+        stored.state === next.state && stored.expiresAt === next.expiresAt && row.data === operation.data;
       return isSame ? undefined : next;
     }
   }

@@ -28,6 +28,7 @@ const harms = {
   'a changed byte of data': (at) => edit(at(segment), (bytes) => bytes[bytes.indexOf(mark('u7', 8)) + 1]++),
   'a truncated segment': (at) => truncateSync(at(segment), 100),
   'a missing segment': (at) => rmSync(at(segment)),
+  'a blob in a row': (at) => sql(at('index.db'), "UPDATE units SET version = x'ffff' WHERE id = 'u7'"),
   'a changed row': (at) => sql(at('index.db'), "UPDATE units SET version = 9 WHERE id = 'u7'"),
   'an overwritten signal file': (at) => edit(at('signal'), (bytes) => bytes.fill(0x40)),
   'a truncated index': (at) => truncateSync(at('index.db'), statSync(at('index.db')).size / 2),

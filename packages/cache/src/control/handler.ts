@@ -5,7 +5,7 @@ import { bytesPerStep, unitsPerBatch } from '../storage/batches.js';
 import { damaged } from '../storage/errors.js';
 import { dequeue } from '../storage/queues.js';
 import { cleanAfterMs, type ConsumerState } from '../storage/state.js';
-import { findUnits, foldHead, headOf, unitsAfter, type UnitRow } from '../storage/units.js';
+import { findUnits, foldHead, headOf, isIntact, unitsAfter, type UnitRow } from '../storage/units.js';
 import { forgetRetired } from '../writer/setup.js';
 import type { StoreManager } from '../writer/store-manager.js';
 import type { Store } from '../writer/store.js';
@@ -136,13 +136,19 @@ async function walk(manager: StoreManager, visit: (store: Store, rows: UnitRow[]
   });
 }
 
-/** A Unit's `data`. It is missing without damage if a removal has erased it ahead of its row. */
-function dataOf({ segments, state, deps }: Store, row: UnitRow): Buffer | undefined {
-  const data = segments.readChecked(row);
-  const isDue = Math.min(row.expiresAt ?? Infinity, row.receivedAt + cleanAfterMs(state)) <= deps.clock.now();
-  const mayBeErased = row.segment === 0 || isDue || state.purge !== undefined || deps.signal.blocked > 0;
-  if (!data && !mayBeErased) throw damaged(segments.path(row.segment));
-  return data;
+/** Shows `visit` each Unit's `data`. It is missing without damage if a removal has erased it ahead of its row. */
+function readData(
+  { segments, state, deps }: Store,
+  rows: readonly UnitRow[],
+  visit?: (row: UnitRow, json: string) => void,
+): void {
+  segments.readEach(rows, (row, data) => {
+    if (data && isIntact(row, data)) return visit?.(row, data.toString());
+    const isDue =
+      Math.min(row.expiresAt ?? Infinity, row.receivedAt + cleanAfterMs(state)) <= deps.clock.now();
+    const mayBeErased = row.segment === 0 || isDue || state.purge !== undefined || deps.signal.blocked > 0;
+    if (!mayBeErased) throw damaged(segments.path(row.segment));
+  });
 }
 
 async function evictMatching(manager: StoreManager, where: string): Promise<number> {
@@ -153,13 +159,14 @@ async function evictMatching(manager: StoreManager, where: string): Promise<numb
   // A commit costs more than a step's reading, so matches wait for one. Those that change meanwhile stay.
   const checksums = new Map<string, number>();
   let bytes = 0;
+  const consider = (row: UnitRow, json = ''): void => {
+    if (!filter.matchesJson(headOf(row), json)) return;
+    checksums.set(row.id, row.checksum);
+    bytes += row.bytes;
+  };
   await walk(manager, (store, rows) => {
-    for (const row of rows) {
-      const json = filter.readsData ? dataOf(store, row)?.toString() : '';
-      if (json === undefined || !filter.matchesJson(headOf(row), json)) continue;
-      checksums.set(row.id, row.checksum);
-      bytes += row.bytes;
-    }
+    if (filter.readsData) readData(store, rows, consider);
+    else for (const row of rows) consider(row);
     if (rows.length > 0 && checksums.size < idsPerRequest && bytes < bytesPerEviction) return;
     const held = findUnits(store.index, JSON.stringify([...checksums.keys()]));
     evicted += evict(
@@ -174,13 +181,13 @@ async function evictMatching(manager: StoreManager, where: string): Promise<numb
 
 /** Checks one Unit, or everything. The manager deals with any damage that this runs into. */
 async function findsDamage(manager: StoreManager, id: string | undefined): Promise<boolean> {
-  const check = (store: Store, rows: UnitRow[]): void => rows.forEach((row) => dataOf(store, row));
   try {
     // Pages in memory would hide what is on the disk.
     manager.use(({ index }) => index.connection.pragma('shrink_memory'));
-    if (id !== undefined) manager.use((store) => check(store, findUnits(store.index, JSON.stringify([id]))));
+    if (id !== undefined)
+      manager.use((store) => readData(store, findUnits(store.index, JSON.stringify([id]))));
     else {
-      await walk(manager, check);
+      await walk(manager, readData);
       manager.use(({ index }) => {
         if (index.quickCheck() !== 'ok') throw damaged(manager.layout.index);
       });

@@ -21,7 +21,9 @@ export class LedgerDamage extends EbblineError {
 export function storageError(error: unknown, path: string): unknown {
   if (error instanceof EbblineError || !(error instanceof Error)) return error;
   const { code = '', syscall } = error as NodeJS.ErrnoException;
-  if (/^SQLITE_(CORRUPT|NOTADB)/.test(code)) return damaged(path, error);
+  // Rows are read as JSON, and only damage puts a blob in one.
+  if (/^SQLITE_(CORRUPT|NOTADB)/.test(code) || error.message === 'JSON cannot hold BLOB values')
+    return damaged(path, error);
   if (!code.startsWith('SQLITE_') && syscall === undefined) return error;
   const isDenied = /^(EACCES|EPERM|EROFS|SQLITE_(CANTOPEN|READONLY|PERM))/.test(code);
   return new EbblineError('storage_failed', `Cannot use ${path}: ${error.message}`, {

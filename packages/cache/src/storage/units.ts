@@ -60,7 +60,9 @@ function toServedRow(id: string, row: Served): ServedRow {
 
 /** The rows that the rest of a query, from its FROM on, selects. */
 export function selectUnits(index: Database, from: string, ...values: unknown[]): UnitRow[] {
-  return index.rows<Whole>(`SELECT ${wholeColumns} FROM ${from}`, ...values).map(toUnitRow);
+  // One text is parsed in half the time that the driver takes to hand over each value.
+  const sql = `SELECT group_concat(unit) FROM (SELECT json_array(${wholeColumns}) AS unit FROM ${from})`;
+  return index.parse<Whole[]>(`[${index.value<string>(sql, ...values) ?? ''}]`).map(toUnitRow);
 }
 
 function toUnitRow(row: Whole): UnitRow {
@@ -89,10 +91,7 @@ export function findServed(index: Database, id: string): ServedRow | undefined {
 
 /** The rows of those ids, given as a JSON array, that are held. */
 export function findUnits(index: Database, idsJson: string): UnitRow[] {
-  // One text is parsed in half the time that the driver takes to hand over each value.
-  const sql = `SELECT json_group_array(json_array(${wholeColumns}))
-    FROM json_each(?) AS wanted CROSS JOIN units ON units.id = wanted.value`;
-  return (JSON.parse(index.value(sql, idsJson) as string) as Whole[]).map(toUnitRow);
+  return selectUnits(index, 'json_each(?) AS wanted CROSS JOIN units ON units.id = wanted.value', idsJson);
 }
 
 /** The next rows in byte order of id. */

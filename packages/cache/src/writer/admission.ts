@@ -196,13 +196,16 @@ function compareLines(
   held: ReadonlyMap<string, UnitRow>,
   payload: Buffer,
 ): Set<string> {
-  const asLong: { row: UnitRow; start: number }[] = [];
-  for (const row of held.values()) {
-    const candidate = byId.get(row.id);
-    if (typeof candidate === 'object' && candidate.bytes > 0 && candidate.bytes === row.bytes)
-      asLong.push({ row, start: candidate.start });
-  }
-  return new Set(segments.matching(asLong, payload).map(({ row }) => row.id));
+  const asLong = [...held.values()].filter(({ id, bytes }) => {
+    const candidate = byId.get(id);
+    return typeof candidate === 'object' && candidate.bytes > 0 && candidate.bytes === bytes;
+  });
+  const same = new Set<string>();
+  segments.readEach(asLong, ({ id, bytes }, line) => {
+    const { start } = byId.get(id) as Candidate;
+    if (line?.compare(payload, start, start + bytes) === 0) same.add(id);
+  });
+  return same;
 }
 
 /** For a source without versions, where an update after a deletion republishes. */

@@ -52,24 +52,22 @@ export class Segments extends SegmentFiles {
     this.#appended.clear();
   }
 
-  /** The lines whose `row` holds the bytes that `payload` has from their `start`. Neighbours are read together. */
-  matching<Line extends { row: Range; start: number }>(lines: readonly Line[], payload: Buffer): Line[] {
-    const sorted = lines.toSorted((a, b) => byPlace(a.row, b.row));
-    const same: Line[] = [];
+  /** Shows `visit` each range's bytes, as `read` would give them, in the order of the files. Neighbours are read together. */
+  readEach<Line extends Range>(ranges: readonly Line[], visit: (range: Line, bytes?: Buffer) => void): void {
+    const sorted = ranges.toSorted(byPlace);
     for (let first = 0, end = 1; first < sorted.length; first = end++) {
-      const run = { ...(sorted[first] as Line).row };
-      for (let next; (next = sorted[end]?.row) && run.bytes < longestReadBytes; end++) {
-        if (next.segment !== run.segment || next.offset > run.offset + run.bytes + longestGapBytes) break;
-        run.bytes = Math.max(run.bytes, next.offset + next.bytes - run.offset);
+      const { segment, offset, bytes } = sorted[first] as Line;
+      const run = { segment, offset, bytes };
+      for (let next; (next = sorted[end]) && run.bytes < longestReadBytes; end++) {
+        if (next.segment !== segment || next.offset > offset + run.bytes + longestGapBytes) break;
+        run.bytes = Math.max(run.bytes, next.offset + next.bytes - offset);
       }
       const held = this.read(run);
-      for (const line of sorted.slice(first, end)) {
-        const { row, start } = line;
-        const at = row.offset - run.offset;
-        if (held?.compare(payload, start, start + row.bytes, at, at + row.bytes) === 0) same.push(line);
+      for (const range of sorted.slice(first, end)) {
+        const at = range.offset - offset;
+        visit(range, held ? held.subarray(at, at + range.bytes) : this.read(range));
       }
     }
-    return same;
   }
 
   /** Overwrites lines where they lie, neighbours in one write. */

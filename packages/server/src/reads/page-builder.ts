@@ -1,5 +1,6 @@
 /** Goes through batches of rows, and collects the lines of those that a reply takes. */
 import { limits, textSlicer, type Filter } from '@ebbline/protocol';
+import { freeBuffer } from '@ebbline/runtime';
 import type { Head, LiveHead } from '../storage/rows.js';
 import { windowRows, type Bounds, type RowBatch } from '../storage/row-batch.js';
 import { EntryList } from './entry-list.js';
@@ -82,8 +83,10 @@ export class PageBuilder {
   load(batch: RowBatch<unknown>): void {
     this.#closeRun();
     // Scattered lines are copied out, so that they do not keep their whole batch alive until the reply is sent.
-    if (this.#pieces.length - this.#earlierPieces > mostPiecesOfBatch)
-      this.#pieces.push(Buffer.concat(this.#pieces.splice(this.#earlierPieces)));
+    const pieces = this.#pieces.length - this.#earlierPieces;
+    const isScattered = pieces > mostPiecesOfBatch;
+    if (isScattered) this.#pieces.push(Buffer.concat(this.#pieces.splice(this.#earlierPieces)));
+    if (isScattered || pieces === 0) freeBuffer(this.#batch.payload);
     this.#earlierPieces = this.#pieces.length;
     this.#batch = batch;
     this.#slice = undefined;

@@ -106,6 +106,31 @@ t.test('endless and compressed attachments are refused, and the rest arrive', as
   t.equal(requests.length, 4);
 });
 
+t.test("a search engine's endless reply fails its sink alone", needs('EBBLINE_TEST_SYSTEM'), async (t) => {
+  const elasticsearch = { url: await serveEndless(t, '{"a":"'), index: 'items' };
+  const file = await at(t, { body: '{"sku":1}' });
+  const agent = follow(t, { kind: 'file', id: 'sku', ...file, consumers: { search: { elasticsearch } } });
+  const { signal, stdout, stderr } = await agent.command(['sync', '--json'], { caps });
+  t.equal(signal, null, 'it stays within its caps', { stderr });
+  t.match(stdout, 'more than 256 MiB');
+  t.equal(agent.ids(), '1');
+});
+
+t.test('a `modified` that is too long is ignored, so it bars no later update', async (t) => {
+  const item = (id, modified, n) => ({ id, state: 'updated', kind: 'Item', modified, data: { n } });
+  const items = [64, 65, 100_000].flatMap((length) => [
+    item(`${length}`, '9'.repeat(length), 1),
+    item(`${length}`, '1', 2),
+  ]);
+  const site = await serve(t, ({ url }) => ({
+    body: JSON.stringify({ next: `${site.url}?end`, items: `${url}`.includes('end') ? [] : items }),
+  }));
+  const agent = follow(t, { kind: 'rpde', url: site.url });
+  t.match(await agent.command(['sync'], { caps }), { code: 0 });
+  const held = [64, 65, 100_000].map(async (id) => (await agent.json(['get', 'feed', `${id}`])).data.n);
+  t.same(await Promise.all(held), [1, 2, 2]);
+});
+
 t.test('a count by value is bounded, and values past what an index holds still match', async (t) => {
   const records = [
     { id: 'wide', n: Array.from({ length: 100_001 }, (_, n) => n) },

@@ -1,5 +1,6 @@
 /** The limits of transactions, patches and ordered pages, on a server that the system ends if it passes its caps. */
-import { encodeFrame, limits } from '@ebbline/protocol';
+import { randomUUID } from 'node:crypto';
+import { encodeFrame, limits, turnHeader } from '@ebbline/protocol';
 import t from 'tap';
 import { codeOf, newCollection } from '../../packages/server/test/support.js';
 import { needs } from '../support/needs.js';
@@ -78,3 +79,24 @@ t.test('one request rewrites and examines a bounded amount', needs('EBBLINE_TEST
     'too_large',
   );
 });
+
+t.test(
+  'more rivals than a line holds are all answered, however long they offer to wait',
+  needs('EBBLINE_TEST_SYSTEM'),
+  async (t) => {
+    const items = await newCollection(server);
+    const { version } = await items.put('hot');
+    await items.put('hot');
+    const body = encodeFrame({ ops: [{ op: 'put', id: 'hot', ifVersion: version }] }, ['{}']);
+    const replies = await Promise.all(
+      times(700, async () => {
+        const reply = await items.post('writes', body, { [turnHeader]: `${randomUUID()} 999999999` });
+        return { hadTurn: reply.headers.has(turnHeader), code: (await reply.json()).results[0].error.code };
+      }),
+    );
+    t.same(new Set(replies.map(({ code }) => code)), new Set(['version_conflict']));
+    // None retries, so each turn lapses. Without the limit on waiting, all in the line would get one in the end.
+    const turns = replies.filter(({ hadTurn }) => hadTurn).length;
+    t.ok(turns > 1 && turns < 200, `${turns} had a turn`);
+  },
+);

@@ -66,6 +66,9 @@ t.test('the source confirms the clock that it is nearer to, or neither', async (
     [2 * hour, hour - 1],
   );
   for (const ms of [hour, 3 * hour, -hour]) t.equal(told(ms), stepped);
+  const doubting = (shown) => afterSourceTime(stepped, now, now.wall - 2 * hour, shown);
+  t.equal(doubting(now.wall), stepped, 'one whose own clock shows the same step says neither');
+  t.not(doubting(now.wall - hour), stepped);
   const contradicted = told(0, after(hour, 2 * hour));
   t.equal(contradicted.step.since, now.wall);
   t.equal(believed([after(2 * hour - 1, 2 * hour)], contradicted), 0, 'the probation has begun again');

@@ -104,6 +104,7 @@ t.test('a clock that is not confirmed hides a Unit, but neither erases nor shiel
   check(t, [
     [put({ expiresAt: 500 }), { op: 'delete', at }, 'changed deleted'],
     [put({ expiresAt: 150 }), { op: 'delete', at }, 'unchanged published'],
+    [put({ expiresAt: 500 }), put({ expiresAt: 150, ifChanged: true, at }), 'changed expired'],
   ]);
 });
 

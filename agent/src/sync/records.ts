@@ -34,6 +34,12 @@ export interface Converted {
   readonly attachments: { id: string; links: readonly AttachmentLink[] }[];
 }
 
+/** The text of the records to be stored, and its bytes with a newline after each. */
+interface Lines {
+  texts: string[];
+  bytes: number;
+}
+
 /** Converts and screens a batch. A record that cannot be a Unit is set aside, and holds up nothing. */
 export function convertRecords(records: readonly SourceChange[], rules: RecordRules): Converted {
   const { changes, unnamed, attachments }: Omit<Converted, 'payload'> = {
@@ -41,7 +47,7 @@ export function convertRecords(records: readonly SourceChange[], rules: RecordRu
     unnamed: [],
     attachments: [],
   };
-  const lines: string[] = [];
+  const lines: Lines = { texts: [], bytes: 0 };
   for (const record of records) {
     const { id } = record;
     try {
@@ -57,11 +63,13 @@ export function convertRecords(records: readonly SourceChange[], rules: RecordRu
     if (record.type === 'update' && record.attachments && change.type === 'unit')
       attachments.push({ id, links: record.attachments });
   }
-  lines.push('');
-  return { changes, payload: Buffer.from(lines.join('\n')), unnamed, attachments };
+  // `Buffer.from` would count the bytes again.
+  const payload = Buffer.allocUnsafe(lines.bytes);
+  payload.write([...lines.texts, ''].join('\n'));
+  return { changes, payload, unnamed, attachments };
 }
 
-function convert(id: string, record: SourceChange, rules: RecordRules, lines: string[]): IncomingChange {
+function convert(id: string, record: SourceChange, rules: RecordRules, lines: Lines): IncomingChange {
   if (record.type === 'listed') return { type: 'listed', id };
   if (record.type === 'invalid') return setAside(id, record.problem);
   const { at: given = -1 } = record;
@@ -75,12 +83,7 @@ function convert(id: string, record: SourceChange, rules: RecordRules, lines: st
 }
 
 /** Adds the record's line to `lines` if it is to be stored. Ready text is parsed only if a rule looks at it. */
-function convertUpdate(
-  record: RecordUpdate,
-  at: number,
-  rules: RecordRules,
-  lines: string[],
-): IncomingChange {
+function convertUpdate(record: RecordUpdate, at: number, rules: RecordRules, lines: Lines): IncomingChange {
   const { id } = record;
   const { withdrawnWhen } = rules;
   const expiresField = record.expiresAt === undefined ? rules.expiresField : undefined;
@@ -105,7 +108,8 @@ function convertUpdate(
   const isKept = change.type === 'unit' || change.type === 'notice';
   if (isKept && expiresField) change.expiresAt = readExpiry(data, expiresField);
   else if (isKept && typeof record.expiresAt === 'number') change.expiresAt = record.expiresAt;
-  lines.push(json);
+  lines.texts.push(json);
+  lines.bytes += unit.bytes + 1;
   return change;
 }
 

@@ -19,7 +19,7 @@ export function tuneForSyncing({ isDaemon = false } = {}): void {
     setFlagsFromString('--no-wasm-dynamic-tiering');
     setFlagsFromString('--no-wasm-tier-up');
     // By default the heap may grow fourfold between collections, which costs a long catch-up 50 MB in spent fragments.
-    setFlagsFromString('--heap-growing-percent=200');
+    setFlagsFromString('--heap-growing-percent=130');
     // Node.js 20 optimizes much of a notification's path within its first few hundred runs, and the compiler's threads
     // then take the core that a removal needs. This spreads that work out. Later versions do not have the flag.
     if (isDaemon && process.version.startsWith('v20.')) setFlagsFromString('--interrupt-budget=500000');

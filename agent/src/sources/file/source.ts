@@ -6,7 +6,8 @@ import type { Batch, BatchRequest, Source, SourceChange, SourceContext, SourceFa
 import { readChanges, type ChangeOptions } from './changes.js';
 import type { Edition, FileLocation } from './locations.js';
 
-const batchRecords = 10_000;
+// A larger batch is no faster, and leaves more garbage in the heap.
+const batchRecords = 5000;
 const batchCharacters = 2 * 2 ** 20;
 
 /** Checks the options that need the readers' code, and opens the source. */

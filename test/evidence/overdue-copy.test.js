@@ -79,3 +79,44 @@ t.test(
     t.equal((await agent.status()).health, 'healthy');
   },
 );
+
+t.test('what consumers owe still fails the status once their whole subscription is gone', async (t) => {
+  const subscription = { consumers: { search: {}, shop: {} } };
+  const stage = await createStage(t, { subscription });
+  const { agent } = stage;
+  const catchUp = async (name) => {
+    const consumer = stage.local.consumer(name);
+    for (let batch; (batch = consumer.read());) await consumer.acknowledge(batch.token);
+  };
+  const owing = async () => {
+    const { code, stdout } = await agent.command(['status']);
+    return [code, ...Array.from(stdout.matchAll(/ebbline forget products\/(\w+)/g), ([, name]) => name)];
+  };
+  await stage.put({ a: {}, b: {} });
+  await agent.sync();
+  await catchUp('search');
+  await stage.products.withdraw('a');
+  await agent.sync();
+  await catchUp('shop');
+
+  agent.configure({ subscriptions: {} });
+  t.match(await agent.command(['sync']), { code: 1, stdout: /"search" was taken out of the configuration/ });
+  t.same(await owing(), [1, 'search']);
+  agent.configure(stage.keysWith(subscription));
+  await agent.sync();
+  t.same(await owing(), [0], 'putting it back gives the consumer its time again');
+
+  agent.configure({ subscriptions: {} });
+  await agent.output(['forget', 'products']);
+  t.same(await owing(), [1, 'search', 'shop'], 'the erasure of the cache is owed by every copy');
+  await catchUp('shop');
+  t.same(await owing(), [1, 'search']);
+  t.match(await agent.output(['forget', 'products/search']), /no longer owes/);
+  await agent.sync();
+  t.same(await owing(), [0]);
+  const [{ summary }] = (await agent.json(['report', 'products'])).subscriptions;
+  t.match(summary.consumers, [
+    { name: 'search', outstanding: { removals: 2 } },
+    { name: 'shop', outstanding: { removals: 0 } },
+  ]);
+});

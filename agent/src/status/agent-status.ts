@@ -10,7 +10,7 @@ import { retiredCopies } from '../sinks/status.js';
 import { readAgentRecord } from './agent-record.js';
 import { askDaemon, daemonReport } from './daemon-report.js';
 import { assess, exitCodeOf, worstExitCode } from './health.js';
-import { reportProblem } from './problems.js';
+import { droppedConsumerProblems, reportProblem } from './problems.js';
 import type { AgentStatus, DaemonReport, ReportedProblem, RetiredCache } from './types.js';
 
 const erasureGraceMs = 60_000;
@@ -88,6 +88,7 @@ function judgeAgent(
     const copies = attempt('The retired copies', () => retiredCopies(dataDir));
     problems.push(
       ...unconfigured.filter(({ units }) => units > 0).map(notRetired),
+      ...unconfigured.flatMap(droppedConsumerProblems),
       ...retired.filter(({ eraseAt }) => now - Date.parse(eraseAt) > erasureGraceMs).map(lateErasure),
       ...copies.flatMap(({ location, problem }) =>
         problem ? { ...problem, message: `The retired copy ${location}: ${problem.message}` } : [],

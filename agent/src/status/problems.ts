@@ -111,7 +111,7 @@ export function droppedConsumerProblems({
 }: CacheStatus): ReportedProblem[] {
   return droppedConsumers.map(({ name, since }) => ({
     code: 'not_applied',
-    message: `Consumer "${name}" was taken out of the configuration while it owed a removal`,
+    message: `Consumer "${name}" was taken out of the configuration, and owes a removal`,
     hint: `Put it back until it has caught up. Or erase its copy, and run \`ebbline forget ${subscription}/${name}\`.`,
     since,
   }));

@@ -6,7 +6,7 @@ import { damaged } from '../storage/errors.js';
 import { dequeue } from '../storage/queues.js';
 import { cleanAfterMs, type ConsumerState } from '../storage/state.js';
 import { findUnits, foldHead, headOf, isIntact, unitsAfter, type UnitRow } from '../storage/units.js';
-import { forgetRetired } from '../writer/setup.js';
+import { forgetConsumer, forgetRetired } from '../writer/setup.js';
 import type { StoreManager } from '../writer/store-manager.js';
 import type { Store } from '../writer/store.js';
 import type { WriteTransaction } from '../writer/transaction.js';
@@ -44,7 +44,7 @@ export async function handleRequest(manager: StoreManager, body: unknown): Promi
     case 'forget': {
       const { consumer } = request;
       if (consumer === undefined) return { forgotten: await forgetRetired(manager) };
-      manager.transact((tx) => tx.forgetDroppedConsumer(consumer));
+      manager.transact((tx) => forgetConsumer(tx, consumer));
       return {};
     }
     case 'acknowledge': {

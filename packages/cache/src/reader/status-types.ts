@@ -48,7 +48,7 @@ export interface CacheStatus {
   /** How many Units are set aside, and some of them. */
   setAside: { count: number; examples: { id: string; version: number; problem: string }[] };
   consumers: ConsumerStatus[];
-  /** Those that left the configuration while they owed a removal, and since when they had owed it. */
+  /** Those that have left the configuration, alone or with their subscription, and since when they owe a removal. */
   droppedConsumers: { name: string; since: string }[];
   /** How long the notification feed may go unread. */
   maxFeedAgeMs?: number;

@@ -3,13 +3,15 @@ import { formatDuration, hasCode, isoTime, parseDuration } from '@ebbline/protoc
 import { summarizeSetAside } from '../storage/barriers.js';
 import { unlessMissing } from '../storage/layout.js';
 import { logHolders } from '../storage/log-holders.js';
-import { owedSince, queueLength } from '../storage/queues.js';
+import { debtsOf, owedSince, queueLength } from '../storage/queues.js';
 import { blocks, Signal, type Failure, type Faults } from '../storage/signal.js';
 import {
   deadlineOf,
   maxFeedAgeOf,
+  noSource,
   type CacheState,
   type ConsumerState,
+  type Debt,
   type Policy,
 } from '../storage/state.js';
 import { attachmentStatus } from './attachments.js';
@@ -72,7 +74,7 @@ function readStatus(view: View): CacheStatus {
     terms: state.maxFeedAgeMs === undefined ? undefined : state.tip.state.terms?.standing,
     setAside: summarizeSetAside(index, setAsideExamples),
     consumers: state.consumers.map((consumer) => consumerStatus(view, state, consumer)),
-    droppedConsumers: (state.droppedConsumers ?? []).map(({ name, since }) => ({
+    droppedConsumers: droppedConsumers(view, state).map(({ name, since }) => ({
       name,
       since: isoTime(since),
     })),
@@ -85,6 +87,12 @@ function readStatus(view: View): CacheStatus {
     clockStep: step && { ms: Math.round(step.ms), since: isoTime(step.since) },
     notes: structuredClone(state.notes),
   };
+}
+
+/** A subscription that is gone keeps its consumers' queues, but the configuration no longer names them either. */
+function droppedConsumers({ index }: View, state: CacheState): Debt[] {
+  const { setup, consumers, droppedConsumers: dropped = [] } = state;
+  return setup?.source === noSource ? [...dropped, ...debtsOf(index, consumers, setup.sinks)] : dropped;
 }
 
 function consumerStatus({ index, now }: View, state: CacheState, consumer: ConsumerState): ConsumerStatus {

@@ -1,7 +1,7 @@
 /** The tables `queued_changes` and `queued_removals`. They hold ids; a reader adds the `data` when it takes a batch. */
 import type { RemovalReason } from '@ebbline/protocol';
 import type { Database } from './database.js';
-import type { ConsumerState } from './state.js';
+import type { ConsumerState, Debt } from './state.js';
 
 /** A Unit's removal. `at` is the source's time for it, where there is one. */
 export interface Removal {
@@ -95,4 +95,16 @@ export function owedSince(index: Database, { name, staleSince }: ConsumerState):
 export function pruneRemovalTimes(index: Database, consumers: readonly { name: string }[]): void {
   const firstOwed = Math.min(...consumers.map(({ name }) => firstOwedEntry(index, name) ?? Infinity));
   index.run('DELETE FROM removal_times WHERE entry < ?', firstOwed);
+}
+
+/** What these consumers owe. It leaves out `sinks`, since the agent hides and empties a copy that it has kept itself. */
+export function debtsOf(
+  index: Database,
+  consumers: readonly ConsumerState[],
+  sinks: readonly { consumer: string }[] = [],
+): Debt[] {
+  return consumers.flatMap((each) => {
+    const since = sinks.some(({ consumer }) => consumer === each.name) ? undefined : owedSince(index, each);
+    return since === undefined ? [] : { name: each.name, since };
+  });
 }

@@ -59,6 +59,12 @@ export interface ConsumerState {
   hiddenThrough?: number;
 }
 
+/** A consumer that owes a removal, and since when. */
+export interface Debt {
+  name: string;
+  since: number;
+}
+
 /** Why all of a cache's Units go. */
 export type PurgeReason = 'revoked' | 'left' | 'deleted';
 
@@ -160,7 +166,7 @@ export interface CacheState extends CollectionState {
   };
   consumers: ConsumerState[];
   /** Those that left the configuration while they owed a removal, and since when they had owed it. */
-  droppedConsumers?: { name: string; since: number }[];
+  droppedConsumers?: Debt[];
   tip: LedgerTip;
 }
 

@@ -24,6 +24,14 @@ export function retire(manager: StoreManager): void {
   if (setup) configure(manager, { ...setup, source: noSource });
 }
 
+/** Takes the user's word that the copy of a consumer which is no longer configured is erased. */
+export function forgetConsumer(tx: WriteTransaction, name: string): void {
+  const { setup } = tx.state;
+  if (setup?.source === noSource)
+    tx.setSetup({ ...setup, consumers: setup.consumers.filter((each) => each !== name) });
+  tx.forgetDroppedConsumer(name);
+}
+
 /** Takes the server's word on which Collection the address serves. */
 export function identify(manager: StoreManager, identity: string): void {
   const { setup, retired, identity: known } = manager.state;

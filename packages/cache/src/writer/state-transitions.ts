@@ -11,12 +11,13 @@ import {
 } from '../storage/confirmed-time.js';
 import type { Database } from '../storage/database.js';
 import { clearListed } from '../storage/listed.js';
-import { dequeue, firstOwedEntry, owedSince, pruneRemovalTimes } from '../storage/queues.js';
+import { dequeue, firstOwedEntry, debtsOf, pruneRemovalTimes } from '../storage/queues.js';
 import { deleteAllSegments } from '../storage/segment-table.js';
 import {
   addressOf,
   revocationOf,
   withdrawalKeyOf,
+  noSource,
   type CacheState,
   type ConsumerState,
   type Policy,
@@ -273,7 +274,8 @@ export class StateTransitions {
     delete draft.consumersHold;
     for (const consumer of draft.consumers) {
       dequeue(this.index, 'changes', consumer.name);
-      if (consumer.phase !== 'new') consumer.staleSince ??= this.now;
+      // Without a source no listing will come, and the removal of every retired Unit has been queued.
+      if (consumer.phase !== 'new' && draft.setup?.source !== noSource) consumer.staleSince ??= this.now;
       this.resetConsumer(consumer.name);
     }
   }
@@ -282,12 +284,9 @@ export class StateTransitions {
   #setConsumers(names: readonly string[]): void {
     const { draft, index } = this;
     const recorded = draft.tip.state.setup;
-    for (const gone of draft.consumers.filter(({ name }) => !names.includes(name))) {
-      const { name } = gone;
-      const since = owedSince(index, gone);
-      // The agent hides and empties a copy that it has kept itself.
-      if (since !== undefined && !recorded?.sinks?.some(({ consumer }) => consumer === name))
-        (draft.droppedConsumers ??= []).push({ name, since });
+    const gone = draft.consumers.filter(({ name }) => !names.includes(name));
+    for (const debt of debtsOf(index, gone, recorded?.sinks)) (draft.droppedConsumers ??= []).push(debt);
+    for (const { name } of gone) {
       dequeue(index, 'changes', name);
       dequeue(index, 'removals', name);
     }

@@ -80,7 +80,8 @@ t.test(
   },
 );
 
-t.test('what consumers owe still fails the status once their whole subscription is gone', async (t) => {
+/** A stage with two consumers. `owing` gives the exit code of `status`, and the consumers that it says to forget. */
+async function withConsumers(t) {
   const subscription = { consumers: { search: {}, shop: {} } };
   const stage = await createStage(t, { subscription });
   const { agent } = stage;
@@ -92,6 +93,11 @@ t.test('what consumers owe still fails the status once their whole subscription 
     const { code, stdout } = await agent.command(['status']);
     return [code, ...Array.from(stdout.matchAll(/ebbline forget products\/(\w+)/g), ([, name]) => name)];
   };
+  return { subscription, stage, agent, catchUp, owing };
+}
+
+t.test('what consumers owe still fails the status once their whole subscription is gone', async (t) => {
+  const { subscription, stage, agent, catchUp, owing } = await withConsumers(t);
   await stage.put({ a: {}, b: {} });
   await agent.sync();
   await catchUp('search');
@@ -120,3 +126,44 @@ t.test('what consumers owe still fails the status once their whole subscription 
     { name: 'shop', outstanding: { removals: 0 } },
   ]);
 });
+
+t.test('a copy can be declared erased before its retired cache is', async (t) => {
+  const { stage, agent, catchUp, owing } = await withConsumers(t);
+  await stage.put({ a: {} });
+  await agent.sync();
+  await catchUp('search');
+  t.match(
+    await agent.output(['forget', 'products/search']),
+    /Nothing is retired/,
+    'not while it is followed',
+  );
+  agent.configure({ subscriptions: {} });
+  await agent.sync();
+  t.match(await agent.output(['forget', 'products/search']), /no longer owes/);
+  await agent.output(['forget', 'products']);
+  t.same(await owing(), [1, 'shop']);
+});
+
+t.test(
+  'neither an empty cache nor a damaged one hides the debts of a subscription that is gone',
+  async (t) => {
+    const { stage, agent, catchUp, owing } = await withConsumers(t);
+    await stage.put({ a: {} });
+    await agent.sync();
+    await catchUp('search');
+    await stage.products.withdraw('a');
+    await agent.sync();
+    agent.configure({ subscriptions: {} });
+    t.match(await agent.command(['status']), { code: 2, stdout: /has not been retired/ });
+    await agent.command(['sync']);
+    t.same(await owing(), [1, 'search', 'shop']);
+
+    writeFileSync(join(agent.dataDir, 'subscriptions/products/index.db'), 'x'.repeat(4096), { flag: 'r+' });
+    t.not((await agent.command(['status'])).code, 0);
+    await agent.command(['sync']);
+    t.same(await owing(), [1, 'search', 'shop']);
+    for (const name of ['search', 'shop']) await agent.output(['forget', `products/${name}`]);
+    await agent.sync();
+    t.same(await owing(), [0]);
+  },
+);

@@ -1,5 +1,4 @@
 /** Erases retired caches ahead of their deadline. */
-import { openCache } from '@ebbline/cache';
 import { openWriter, sendRequest, subscriptionNames } from '@ebbline/cache/writer';
 import { EbblineError, hasCode } from '@ebbline/protocol';
 import type { Config } from '../config/config.js';
@@ -39,18 +38,5 @@ export async function forget(config: Config, name: string): Promise<number> {
 /** Takes the user's word that a dropped consumer's copy is erased. False if it owed nothing. */
 export async function forgetConsumer({ dataDir }: Config, name: string, consumer: string): Promise<boolean> {
   if (!subscriptionNames(dataDir).includes(name)) return false;
-  const cache = openCache({ dataDir });
-  try {
-    if (
-      !cache
-        .collection(name)
-        .status()
-        .droppedConsumers.some((each) => each.name === consumer)
-    )
-      return false;
-  } finally {
-    cache.close();
-  }
-  await sendRequest({ dataDir }, name, { op: 'forget', consumer });
-  return true;
+  return (await sendRequest({ dataDir }, name, { op: 'forget', consumer })).letOff ?? false;
 }

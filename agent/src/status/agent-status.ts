@@ -87,8 +87,8 @@ function judgeAgent(
       .flatMap(({ name, retired }) => retired.map((each) => ({ subscription: name, ...each })));
     const copies = attempt('The retired copies', () => retiredCopies(dataDir));
     problems.push(
-      ...unconfigured.filter(({ units }) => units > 0).map(notRetired),
-      ...unconfigured.flatMap(droppedConsumerProblems),
+      ...unconfigured.filter(needsRetiring).map(notRetired),
+      ...unconfigured.flatMap((each) => droppedConsumerProblems(each, { canCatchUp: false })),
       ...retired.filter(({ eraseAt }) => now - Date.parse(eraseAt) > erasureGraceMs).map(lateErasure),
       ...copies.flatMap(({ location, problem }) =>
         problem ? { ...problem, message: `The retired copy ${location}: ${problem.message}` } : [],
@@ -104,6 +104,11 @@ function judgeAgent(
   } finally {
     cache.close();
   }
+}
+
+/** Even a cache without Units may have consumers that owe removals, and a damaged one cannot say. */
+function needsRetiring({ units, readAt, blockedBy }: CacheStatus): boolean {
+  return units > 0 || readAt.notifications !== undefined || blockedBy.includes('damage');
 }
 
 function notRetired({ name }: CacheStatus): ReportedProblem {

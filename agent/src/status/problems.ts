@@ -104,15 +104,16 @@ export function consumerProblems({ consumers, notes, units }: CacheStatus): Repo
   });
 }
 
-/** Nobody will tell these of the removals that they owe. */
-export function droppedConsumerProblems({
-  name: subscription,
-  droppedConsumers,
-}: CacheStatus): ReportedProblem[] {
+/** Nobody will tell these of the removals that they owe. Catching up is no cure where the whole cache is to go. */
+export function droppedConsumerProblems(
+  { name: subscription, droppedConsumers }: CacheStatus,
+  { canCatchUp = true } = {},
+): ReportedProblem[] {
+  const erase = canCatchUp ? 'Put it back until it has caught up. Or erase' : 'Erase';
   return droppedConsumers.map(({ name, since }) => ({
     code: 'not_applied',
     message: `Consumer "${name}" was taken out of the configuration, and owes a removal`,
-    hint: `Put it back until it has caught up. Or erase its copy, and run \`ebbline forget ${subscription}/${name}\`.`,
+    hint: `${erase} its copy, and run \`ebbline forget ${subscription}/${name}\`.`,
     since,
   }));
 }

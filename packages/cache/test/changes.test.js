@@ -164,7 +164,7 @@ t.test(
       'it owes the removal until its listing ends',
     );
     f.writer.configure(f.setup);
-    t.same(await f.writer.handle({ op: 'forget', consumer: 'slow' }), {});
+    t.same(await f.writer.handle({ op: 'forget', consumer: 'slow' }), { letOff: true });
     t.same(f.local.status().droppedConsumers, []);
   },
 );

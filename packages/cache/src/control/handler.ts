@@ -44,8 +44,7 @@ export async function handleRequest(manager: StoreManager, body: unknown): Promi
     case 'forget': {
       const { consumer } = request;
       if (consumer === undefined) return { forgotten: await forgetRetired(manager) };
-      manager.transact((tx) => forgetConsumer(tx, consumer));
-      return {};
+      return { letOff: manager.transact((tx) => forgetConsumer(tx, consumer)) };
     }
     case 'acknowledge': {
       const progress = fromToken(request.token);

@@ -30,6 +30,8 @@ export interface CacheReply {
   restored?: number;
   /** How many Units the retired caches held. */
   forgotten?: number;
+  /** Whether the consumer had removals to be let off. */
+  letOff?: boolean;
   /** Whether damage was found. */
   damaged?: boolean;
 }

@@ -19,17 +19,26 @@ export function configure(manager: StoreManager, setup: WriterSetup): void {
 }
 
 export function retire(manager: StoreManager): void {
-  const { setup } = manager.state;
-  // Its consumers stay, so that they hear of it.
+  const { setup, tip } = manager.state;
+  // Its consumers stay, so that they hear of it. After a rebuild only the ledger knows them.
   if (setup) configure(manager, { ...setup, source: noSource });
+  else if (tip.state.setup) {
+    const { collection, consumers, sinks } = tip.state.setup;
+    configure(manager, { source: noSource, collection, content: true, consumers, sinks });
+  }
 }
 
-/** Takes the user's word that the copy of a consumer which is no longer configured is erased. */
-export function forgetConsumer(tx: WriteTransaction, name: string): void {
+/** Takes the user's word that a consumer's copy is erased. False unless it has left, and owes or will owe removals. */
+export function forgetConsumer(tx: WriteTransaction, name: string): boolean {
   const { setup } = tx.state;
-  if (setup?.source === noSource)
-    tx.setSetup({ ...setup, consumers: setup.consumers.filter((each) => each !== name) });
+  const isWaiting =
+    setup?.source === noSource &&
+    setup.consumers.includes(name) &&
+    !setup.sinks?.some(({ consumer }) => consumer === name);
+  if (isWaiting) tx.setSetup({ ...setup, consumers: setup.consumers.filter((each) => each !== name) });
+  const owes = tx.state.droppedConsumers?.some((each) => each.name === name) ?? false;
   tx.forgetDroppedConsumer(name);
+  return isWaiting || owes;
 }
 
 /** Takes the server's word on which Collection the address serves. */

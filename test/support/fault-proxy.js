@@ -32,6 +32,9 @@ export async function startProxy(t, target) {
 
 function exchangeOf(incoming, outgoing, body, proxy, agent) {
   const { method, url, headers } = incoming;
+  const hangUp = new AbortController();
+  if (outgoing.destroyed) hangUp.abort();
+  outgoing.once('close', () => outgoing.writableFinished || hangUp.abort());
   const begin = ({ status = 200, headers = {}, body = '' }) => {
     delete headers['transfer-encoding'];
     outgoing.writeHead(status, { ...headers, 'content-length': Buffer.byteLength(body) });
@@ -43,15 +46,21 @@ function exchangeOf(incoming, outgoing, body, proxy, agent) {
     headers,
     body,
     /** Sends the request on to `exchange.url`, and gives the reply `{ status, headers, body }` without delivering it. */
-    async forward(target = proxy.target) {
+    async forward(target = proxy.target, signal = undefined) {
       // Tests read and alter replies, so they come uncompressed.
       const plain = { ...headers, 'accept-encoding': 'identity' };
-      const upstream = request(target, { path: exchange.url, method, headers: plain, agent }).end(body);
+      const upstream = request(target, { path: exchange.url, method, headers: plain, agent, signal }).end(
+        body,
+      );
+      // An abort after the reply has begun fails the reading of its body.
+      upstream.on('error', () => undefined);
       const [response] = await once(upstream, 'response');
       return { status: response.statusCode, headers: response.headers, body: await buffer(response) };
     },
     reply: (reply) => void outgoing.end(begin(reply)),
-    pass: async (target) => exchange.reply(await exchange.forward(target)),
+    /** A read ends with its client, or the server would go on to answer a long poll that nobody waits for. */
+    pass: async (target) =>
+      exchange.reply(await exchange.forward(target, method === 'GET' ? hangUp.signal : undefined)),
     /** Closes the connection with no reply. To swallow a request instead, call nothing. */
     drop: () => void outgoing.destroy(),
     /** Delivers half of the body, then closes the connection. */

@@ -59,7 +59,7 @@ function section(suite) {
 }
 
 function setting() {
-  const distinct = (pick) => [...new Set(reports.flatMap(pick))].join(' and ');
+  const distinct = (pick) => new Intl.ListFormat('en-GB').format(new Set(reports.flatMap(pick).map(String)));
   const systems = new Map(
     reports.flatMap(({ systems }) => Object.entries(systems)).filter(([, { version }]) => version),
   );

@@ -7,7 +7,7 @@ import { createAgent } from '../support/agent.js';
 import { needs } from '../support/needs.js';
 import { findInFiles, scratchDir } from '../support/scratch.js';
 import { startServer } from '../support/server.js';
-import { createStage, isNotificationPoll, manyUnits } from '../support/stage.js';
+import { createStage, isContentPoll, isNotificationPoll, manyUnits } from '../support/stage.js';
 import { until } from '../support/until.js';
 import { startFeed } from '../sources/support.js';
 import { followScript, updates } from './scripted-source.js';
@@ -37,6 +37,43 @@ t.test("on a full disk, a withdrawal behind pages of others' is erased all the s
   await stage.holds(['stays']);
   t.same(await stage.firstRemovals(), ['held withdrawn']);
 });
+
+for (const [fate, padding] of Object.entries({ erased: 0, 'past erasing': 20_000 })) {
+  t.test(
+    `a withdrawal that is ${fate} on a full disk, and then pruned, stops reads until the sweep`,
+    async (t) => {
+      const stage = await createStage(t, { server, rules: { keepTombstones: '1s' } });
+      const { agent, products, proxy } = stage;
+      await stage.put({ a: { s: 'x'.repeat(padding) }, b: { s: 'MARK-b' }, c: {}, first: {} });
+      await agent.sync();
+      // This keeps the new listing from its end.
+      proxy.handle = (exchange) => (isContentPoll(exchange) ? exchange.drop() : exchange.pass());
+      await agent.start();
+      await products.withdraw('first');
+      await stage.holds(['a', 'b', 'c']);
+      limitFiles(agent, 4096);
+      await products.withdraw('b');
+      await until('it is blocked', () => stage.local.status().standing === 'blocked');
+      await until('the Tombstone is pruned', async () => {
+        for await (const { changes } of products.notifications())
+          if (changes.some(({ type }) => type === 'removal')) return false;
+        return true;
+      });
+
+      limitFiles(agent, 'unlimited');
+      await until('it lists again', () => agent.logs('relist').length > 0);
+      await products.withdraw('c');
+      await until('it follows the feed', async () => (await stage.firstRemovals()).includes('c withdrawn'));
+      t.throws(() => stage.local.get('b'), { code: 'storage_failed' });
+      t.match(await agent.status(), { health: 'blocked', exitCode: 1 });
+
+      proxy.handle = (exchange) => exchange.pass();
+      await stage.holds(['a']);
+      t.same(stage.onDisk(marks), []);
+      t.notMatch(JSON.stringify(await stage.ledger('incident')), /storage_damaged/);
+    },
+  );
+}
 
 t.test('on a full disk, reads stop once a whole listing has changed', async (t) => {
   const script = { facts: { wholeListings: true }, records: updates('ab'), tag: 'one' };

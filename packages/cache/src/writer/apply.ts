@@ -26,6 +26,9 @@ export function applyDelivery(store: Store, given: Delivery): Applied {
   const block = feed === 'notifications' ? blocks.notifications : blocks.content;
   const bringsRemovals = feed === 'notifications' || feed === 'both' || (feed === 'content' && !!unversioned);
   if (bringsRemovals && !store.state.listingOpen) store.behindSince ??= clock.now();
+  const lifts = bringsRemovals ? block | blocks.notifications : block;
+  // A feed that starts afresh may not bring the unrecorded removals again, so they are left to the listing's sweep.
+  if (signal.blocked & lifts && startsAfresh(store, feed)) signal.block(blocks.sweep);
   let plan, applied;
   try {
     // A Unit that met its own row from before a purge would pass for unchanged, and consumers would not hear of it.
@@ -42,8 +45,8 @@ export function applyDelivery(store: Store, given: Delivery): Applied {
     throw error;
   }
   if (caughtUp && feed !== 'refresh') {
-    // The cursor stayed where the failure was, so by now the removals have come again.
-    signal.unblock(bringsRemovals ? block | blocks.notifications : block);
+    // If the cursor stayed where the failure was, by now the removals have come again.
+    signal.unblock(lifts);
     if (bringsRemovals) store.behindSince = undefined;
   }
   return applied;
@@ -91,6 +94,11 @@ function commit(store: Store, delivery: Delivery, plan: RemovalPlan, block: numb
     // Nobody can read a cache that is not ready, and a crash takes the cursor back along with the Units.
     deferCommit: store.state.readyAt === undefined && !caughtUp && countChanges(delivery) >= 100,
   });
+}
+
+function startsAfresh({ state }: Store, feed: Delivery['feed']): boolean {
+  const [owner] = feedsOf[feed];
+  return state.listingOpen && owner !== undefined && state.cursors[owner] === undefined;
 }
 
 const countChanges = ({ changes, packed }: Delivery): number => changes.length + (packed?.id.length ?? 0);

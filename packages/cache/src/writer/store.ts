@@ -209,6 +209,8 @@ export class Store {
       throw error;
     }
     this.#erase();
+    // A crash may have come between a listing's last commit and the lifting of its block.
+    if (!this.state.listingOpen) this.deps.signal.unblock(blocks.sweep);
     // Readers that opened an earlier format must open the index again, even if a crash followed the upgrade.
     if (this.deps.isAgent && !this.index.document('upgradeAnnounced')) {
       this.adoptOldWithdrawals();

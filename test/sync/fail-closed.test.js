@@ -9,7 +9,7 @@ import { findInFiles, scratchDir } from '../support/scratch.js';
 import { startServer } from '../support/server.js';
 import { createStage, isContentPoll, isNotificationPoll, manyUnits } from '../support/stage.js';
 import { until } from '../support/until.js';
-import { startFeed } from '../sources/support.js';
+import { follow, startFeed } from '../sources/support.js';
 import { followScript, updates } from './scripted-source.js';
 
 const server = await startServer(t);
@@ -74,6 +74,46 @@ for (const [fate, padding] of Object.entries({ erased: 0, 'past erasing': 20_000
     },
   );
 }
+
+t.test('a deletion that a repository forgets while the disk is full is found by a listing', async (t) => {
+  const feed = await startFeed(t, 'oai-pmh');
+  feed.deletedRecord = 'transient';
+  // This puts the line of b where the disk refuses zeros.
+  feed.put('a', 'x'.repeat(20_000));
+  for (const id of 'bc') feed.put(id);
+  const agent = follow(t, { ...feed.keys, pollInterval: '100ms' });
+  await agent.sync();
+  await agent.start();
+  limitFiles(agent, 4096);
+  feed.delete('b');
+  await until('it is blocked', async () => (await agent.status()).health === 'blocked');
+  await agent.stop();
+  feed.forget('b');
+
+  await agent.sync();
+  t.equal(agent.ids(), 'a c');
+});
+
+t.test('a sweep that commits lifts its block, even if the disk refuses its zeros', async (t) => {
+  const large = updates('acdefghi').map((record) => ({ ...record, data: { s: 'x'.repeat(500_000) } }));
+  const script = { facts: { wholeListings: true }, records: [...large, ...updates('b')], tag: 'one' };
+  const agent = followScript(t, script, { pollInterval: '100ms' });
+  await agent.sync();
+  await agent.start();
+  limitFiles(agent, 4096);
+  agent.script({ records: large, tag: 'two' });
+  await until('it is blocked', async () => (await agent.status()).health === 'blocked');
+  // Now commits fit, but the line of b lies past the limit.
+  limitFiles(agent, 3_000_000);
+  await until(
+    'the listing has ended',
+    () => agent.calls().some(({ previous }) => previous === 'two'),
+    30_000,
+  );
+  limitFiles(agent, 'unlimited');
+  await until('it is healthy', async () => (await agent.status()).health === 'healthy', 30_000);
+  t.equal(agent.ids(), 'a c d e f g h i');
+});
 
 t.test('on a full disk, reads stop once a whole listing has changed', async (t) => {
   const script = { facts: { wholeListings: true }, records: updates('ab'), tag: 'one' };

@@ -108,6 +108,9 @@ export function nextRelist(context: SyncContext, facts: Facts): (Relist & { dueA
     // Not before the Rules allow a poll, since the notification feed counts as unread until the listing ends.
     if (notes.agedOut === listing) consider('aged_out', coveredAt, pollIntervalMs(context));
   }
+  // Such a feed may not bring a removal again that the disk had no room for.
+  if (removalsKeptMs === 0 && !wholeListings && (!listingOpen || reconciling) && writer.awaitsRemovals)
+    consider('removal_unrecorded', 0, 0, listsIds);
   if (!listingOpen && !wholeListings) {
     consider('reconcile', beganAt, reconcileEveryMs, listsIds);
     if (removalsKeptMs === 0) consider('removals_unreported', beganAt, maxFeedAgeMs(context) / 2, listsIds);

@@ -106,6 +106,11 @@ export class CacheWriter {
     return this.#manager.state;
   }
 
+  /** Whether reads wait for a feed to bring removals again that could not be recorded. */
+  get awaitsRemovals(): boolean {
+    return (this.#manager.signal.blocked & (blocks.content | blocks.notifications)) !== 0;
+  }
+
   /** What `setPolicy` was last given. */
   get policy(): Policy | undefined {
     return this.#manager.policy;
@@ -176,7 +181,9 @@ export class CacheWriter {
 
   /** The Units that are held are served until `endListing` sweeps those not seen again. */
   beginListing(options?: BeginListingOptions): void {
-    this.#manager.transact((tx) => tx.beginListing(options));
+    // A listing of ids would spare a Unit whose line a failed sweep has erased, and not restore the line.
+    const keepCursors = options?.keepCursors && !(this.#manager.signal.blocked & blocks.sweep);
+    this.#manager.transact((tx) => tx.beginListing({ ...options, keepCursors }));
   }
 
   /**

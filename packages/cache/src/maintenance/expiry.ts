@@ -1,6 +1,6 @@
 /** What confirmed time takes away: expired Units, and those due for auto-clean. Each step says whether it had work. */
 import { countAgedBy, deleteBatch, oldestBatchTime, takeBatches } from '../storage/batches.js';
-import { clockToleranceMs } from '../storage/confirmed-time.js';
+import { clockToleranceMs, confirmedTime } from '../storage/confirmed-time.js';
 import { cleanAfterMs } from '../storage/state.js';
 import {
   countExpired,
@@ -90,6 +90,13 @@ export function cleanStep(store: Store, confirmedNow: number): boolean {
     for (const batch of batches.keys()) deleteBatch(tx.index, batch);
   });
   return true;
+}
+
+/** Call it before the age can change. A clean that failed has erased lines which only the present age hides. */
+export function finishFailedClean(store: Store): void {
+  if (store.state.purge || !store.deps.signal.faults().maintenance) return;
+  const confirmedNow = confirmedTime(store.state.clock, store.deps.readClocks());
+  while (cleanStep(store, confirmedNow));
 }
 
 /** Units that a fast clock stamped would outstay their age by as much as it was ahead. They count as received now. */

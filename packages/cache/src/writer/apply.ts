@@ -27,8 +27,7 @@ export function applyDelivery(store: Store, given: Delivery): Applied {
   const bringsRemovals = feed === 'notifications' || feed === 'both' || (feed === 'content' && !!unversioned);
   if (bringsRemovals && !store.state.listingOpen) store.behindSince ??= clock.now();
   const lifts = bringsRemovals ? block | blocks.notifications : block;
-  // A feed that starts afresh may not bring the unrecorded removals again, so they are left to the listing's sweep.
-  if (signal.blocked & lifts && startsAfresh(store, feed)) signal.block(blocks.sweep);
+  if (signal.blocked & lifts && leavesRemovalsToSweep(store, given)) signal.block(blocks.sweep);
   let plan, applied;
   try {
     // A Unit that met its own row from before a purge would pass for unchanged, and consumers would not hear of it.
@@ -42,11 +41,12 @@ export function applyDelivery(store: Store, given: Delivery): Applied {
     const mayMissRemoval = bringsRemovals && (!caughtUp || !plan || owesMoreThanRows(store, given, plan));
     if (hasCode(error, 'storage_failed') && (mayMissRemoval || plan?.rows.length))
       signal.blockFor(block, error, clock.now());
+    if (feed === 'notifications' && given.cursor === undefined) store.peekFailedAt = clock.now();
     throw error;
   }
   if (caughtUp && feed !== 'refresh') {
     // If the cursor stayed where the failure was, by now the removals have come again.
-    signal.unblock(lifts);
+    if (!predatesFailedPeek(store, given)) signal.unblock(lifts);
     if (bringsRemovals) store.behindSince = undefined;
   }
   return applied;
@@ -96,9 +96,17 @@ function commit(store: Store, delivery: Delivery, plan: RemovalPlan, block: numb
   });
 }
 
-function startsAfresh({ state }: Store, feed: Delivery['feed']): boolean {
+/** A feed may not bring unrecorded removals again if it starts afresh, or is not sure to show removals at all. */
+function leavesRemovalsToSweep({ state }: Store, { feed, unversioned }: Delivery): boolean {
   const [owner] = feedsOf[feed];
-  return state.listingOpen && owner !== undefined && state.cursors[owner] === undefined;
+  if (!state.listingOpen || owner === undefined) return false;
+  return state.cursors[owner] === undefined || (feed === 'content' && !!unversioned);
+}
+
+/** Whether the page was asked for before a removal that was seen past the backlog, and so may lack it. */
+function predatesFailedPeek({ peekFailedAt = -Infinity, deps }: Store, { sentAt }: Delivery): boolean {
+  // A failure in the future means that the clock has stepped back, which must not keep reads stopped.
+  return sentAt < peekFailedAt && peekFailedAt <= deps.clock.now();
 }
 
 const countChanges = ({ changes, packed }: Delivery): number => changes.length + (packed?.id.length ?? 0);

@@ -109,8 +109,12 @@ export async function endListing(
   }
   manager.use((store) => {
     if (!isOpen(store)) return;
-    store.transact((tx) => tx.endListing(readAt, suspect));
-    store.deps.signal.unblock(blocks.sweep);
+    try {
+      store.transact((tx) => tx.endListing(readAt, suspect));
+    } finally {
+      // The erasure that follows a commit can fail too.
+      if (!store.state.listingOpen) store.deps.signal.unblock(blocks.sweep);
+    }
   });
   return undefined;
 }

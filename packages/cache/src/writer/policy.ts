@@ -1,5 +1,6 @@
 /** The terms in force, their revocation, and the erasure of a whole cache at the source's word. */
 import { hasCode, longestFeedAge, parseDuration } from '@ebbline/protocol';
+import { finishFailedClean } from '../maintenance/expiry.js';
 import { retiredSegments } from '../storage/retired-tables.js';
 import { blocks } from '../storage/signal.js';
 import { revocationOf, type Policy, type Revocation } from '../storage/state.js';
@@ -34,6 +35,7 @@ export function setPolicy(manager: StoreManager, stated: Policy): void {
   const policy = structuredClone(stated);
   if (revocation && !isLicensed) policy.terms.standing = 'revoked';
   const isLifted = isLicensed && (revocation !== undefined || manager.state.revokedAt !== undefined);
+  if (policy.terms.maxUnitAgeMs !== manager.state.maxUnitAgeMs) manager.use(finishFailedClean);
   if (isLifted || JSON.stringify(policy) !== JSON.stringify(manager.policy)) {
     save(manager, policy, (tx) => {
       if (isLicensed) tx.reinstate();

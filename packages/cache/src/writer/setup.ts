@@ -1,4 +1,5 @@
 /** What follows when a subscription's configuration, or the Collection behind it, is no longer the same. */
+import { finishFailedClean } from '../maintenance/expiry.js';
 import { deleteAllAttachments, requeueAll } from '../storage/attachment-tables.js';
 import { findUnitsById } from '../storage/units.js';
 import { takeRetiredUnits } from '../storage/retired-tables.js';
@@ -88,8 +89,14 @@ function switchCache(
 
 function commitSetup(store: Store, work: (tx: WriteTransaction) => void): void {
   store.flush();
-  // The cache no longer matches the configuration, so it must not be read even if that cannot be recorded.
-  store.transact(work, { eraseOnRollback: { rows: [], block: blocks.notifications } });
+  try {
+    finishFailedClean(store);
+    store.transact(work);
+  } catch (error) {
+    // The cache no longer matches the configuration, so it must not be read even if that cannot be recorded.
+    store.deps.signal.block(blocks.notifications);
+    throw error;
+  }
   store.trimFiles();
   // So that the first poll has a head to show.
   store.saveLedger();

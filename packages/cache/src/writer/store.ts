@@ -63,6 +63,8 @@ export class Store {
   lostDeferredWork = false;
   /** Since when the feed that brings removals has been short of its end. */
   behindSince?: number;
+  /** When removals that were read ahead of the notification feed's cursor last failed to commit. */
+  peekFailedAt?: number;
   /** How far each pass over all ids has come that removes the Units due by a time. */
   readonly passes: Partial<Record<'expiredBy' | 'agedBy', { time: number; after: string }>> = {};
   #committed: Readonly<CacheState>;

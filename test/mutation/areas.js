@@ -6,8 +6,8 @@ export const areas = {
   erasure: {
     mutate: [
       // What goes: by a notice, a listing, a revocation or the clock.
-      ...sources('packages/cache/src/writer', 'removals', 'suspect', 'policy'),
-      ...sources('packages/cache/src', 'maintenance/expiry', 'storage/confirmed-time', 'reader/standing'),
+      ...sources('packages/cache/src/writer', 'removals', 'suspect', 'policy', 'expiry'),
+      ...sources('packages/cache/src', 'storage/confirmed-time', 'reader/standing'),
       // How its bytes go.
       ...sources('packages/cache/src', 'writer/journal', 'writer/segments', 'indexes/index-files'),
     ],

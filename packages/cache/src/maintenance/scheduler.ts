@@ -2,13 +2,13 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { confirmedTime, reckonedTime } from '../storage/confirmed-time.js';
 import { hasKeptVersions } from '../storage/segment-table.js';
+import { cleanStep, expireStep, nextRemovalAt, redateStep } from '../writer/expiry.js';
 import { purgeStep } from '../writer/listing.js';
 import { eraseRetiredStep } from '../writer/setup.js';
 import type { StoreManager } from '../writer/store-manager.js';
 import type { Store } from '../writer/store.js';
 import { relistStep, resetConsumersStep, watchClockStep } from './clock.js';
 import { compactStep, releaseKeptStep } from './compaction.js';
-import { cleanStep, expireStep, nextRemovalAt, redateStep } from './expiry.js';
 import { checkIndexLog } from './index-log.js';
 import { indexStep } from './indexing.js';
 import { pruneBarriersStep, pruneLedgerStep } from './pruning.js';

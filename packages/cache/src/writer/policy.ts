@@ -1,9 +1,9 @@
 /** The terms in force, their revocation, and the erasure of a whole cache at the source's word. */
 import { hasCode, longestFeedAge, parseDuration } from '@ebbline/protocol';
-import { finishFailedClean } from '../maintenance/expiry.js';
 import { retiredSegments } from '../storage/retired-tables.js';
 import { blocks } from '../storage/signal.js';
 import { revocationOf, type Policy, type Revocation } from '../storage/state.js';
+import { finishFailedClean } from './expiry.js';
 import { purgeStep } from './listing.js';
 import { identify } from './setup.js';
 import type { StoreManager } from './store-manager.js';

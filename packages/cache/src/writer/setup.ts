@@ -1,10 +1,10 @@
 /** What follows when a subscription's configuration, or the Collection behind it, is no longer the same. */
-import { finishFailedClean } from '../maintenance/expiry.js';
 import { deleteAllAttachments, requeueAll } from '../storage/attachment-tables.js';
 import { findUnitsById } from '../storage/units.js';
 import { takeRetiredUnits } from '../storage/retired-tables.js';
 import { blocks } from '../storage/signal.js';
 import { addressOf, noSource, type RetiredCache, type WriterSetup } from '../storage/state.js';
+import { finishFailedClean } from './expiry.js';
 import type { StoreManager } from './store-manager.js';
 import type { Store } from './store.js';
 import { removalsPerStep, type WriteTransaction } from './transaction.js';

@@ -10,9 +10,9 @@ import {
   unitsInRange,
   type UnitRow,
 } from '../storage/units.js';
-import { barrierBelow } from '../writer/removals.js';
-import type { Store } from '../writer/store.js';
-import { removalsPerStep, type WriteTransaction } from '../writer/transaction.js';
+import { barrierBelow } from './removals.js';
+import type { Store } from './store.js';
+import { removalsPerStep, type WriteTransaction } from './transaction.js';
 
 const rowsScannedPerStep = 10 * removalsPerStep;
 

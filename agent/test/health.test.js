@@ -62,6 +62,11 @@ const noted = (activity, code) => ({ [`problem.${activity}`]: { ...problem(code)
 const setAside = (count) => ({ setAside: { count, examples: [] } });
 const copy = (more) => ({ consumers: [{ name: 'fine' }, { name: 'search', ...more }] });
 
+t.test('content that was last read in the future is not known to be fresh', async (t) => {
+  t.match(judged(read(0, -3_600_000)), { health: 'stale', exitCode: 1 });
+  t.equal(judged(read(0, -2000)).health, 'healthy', 'unless it was read while the status was gathered');
+});
+
 t.test('of all that is true of a cache, the gravest is its health', async (t) => {
   const gravestLast = [
     [{}, 'healthy', 0],

@@ -19,6 +19,12 @@ import {
 import { states, type Health } from '../health-states.js';
 import type { FeedAge, ReportedProblem, SubscriptionStatus } from './types.js';
 
+// A feed may be read while the statuses of other subscriptions are gathered, and so after `now`.
+const gatheringMs = 30_000;
+
+/** Whether the clock has stepped back since a feed was read, so that nobody can tell how long ago that was. */
+export const isReadInFuture = ({ ageMs = 0 }: FeedAge): boolean => ageMs < -gatheringMs;
+
 /** What is known of a subscription that its cache cannot say. */
 export interface Circumstances {
   readonly now: number;
@@ -71,7 +77,8 @@ export function assess(
     if (status.listingOpen && (!config.ownTerms || mayLackRemovals(notes))) return 'catching_up';
     const allowedMs = Date.parse(deadline as string) - Date.parse(readAt.notifications as string);
     const rationedMs = parseDuration(info?.rules?.minPollInterval ?? '0s');
-    if ((content.ageMs ?? Infinity) > allowedMs + rationedMs || quiet.length > 0) return 'stale';
+    const isOld = (content.ageMs ?? Infinity) > allowedMs + rationedMs || isReadInFuture(content);
+    if (isOld || quiet.length > 0) return 'stale';
     return (notifications.ageMs as number) > allowedMs * warningShare ? 'warning' : 'healthy';
   };
   const health = judge();

@@ -5,6 +5,7 @@ import type { LedgerEntry } from '@ebbline/ledger';
 import { EbblineError, isoTime, version } from '@ebbline/protocol';
 import { traceRemovals, type RemovalTrace } from '@ebbline/ledger/report';
 import { states } from '../health-states.js';
+import { isReadInFuture } from './health.js';
 import type { AgentStatus, FeedAge, ReportedProblem, SubscriptionStatus } from './types.js';
 import type { Agent } from '../service.js';
 import { describeSetup } from '../reports/findings.js';
@@ -118,7 +119,8 @@ function factsOf({
   health,
 }: SubscriptionStatus): Fact[] {
   const read = (label: string, { ageMs, readAt }: FeedAge, tone: Tone): Fact => {
-    return { label, value: ageMs === undefined ? 'never' : `${span(ageMs)} ago`, note: moment(readAt), tone };
+    const when = ageMs === undefined ? 'never' : `${span(ageMs)} ago`;
+    return { label, value: isReadInFuture({ ageMs }) ? 'in the future' : when, note: moment(readAt), tone };
   };
   return [
     read('Notifications read', notifications, health === 'overdue' ? 'bad' : 'plain'),

@@ -30,6 +30,20 @@ t.test('a step hides at once, but a read of a source without a clock does not co
   t.same([f.ids(), f.local.status().clockStep], [['dated', 'late', 'plain'], undefined]);
 });
 
+t.test('a change that a fast clock dated is brought back, and a slow clock moves none', async (t) => {
+  const f = await ageing(t);
+  const changedAt = () => Date.parse(f.local.status().changedAt);
+  const now = f.clock.now();
+  f.clock.time = now + 60 * day;
+  f.apply([unit('late', 0)], plain);
+  f.clock.time = now;
+  await poll(f);
+  t.equal(changedAt(), now);
+  f.clock.time = now - 2 * day;
+  await poll(f);
+  t.equal(changedAt(), now);
+});
+
 t.test('a step that holds for an hour is believed, and its Units are listed again if it ends', async (t) => {
   const f = await ageing(t);
   f.clock.time += 60 * day;

@@ -31,6 +31,11 @@ export function reckonedTime(anchor: ClockAnchor | undefined, now: ClockReading)
   return anchor ? anchor.time + elapsed(anchor, now) : now.wall;
 }
 
+/** The latest that it can be now. Any later stamp was made by a fast clock. */
+export function latestTime(anchor: ClockAnchor | undefined, now: ClockReading): number {
+  return Math.floor(Math.max(now.wall, reckonedTime(anchor, now)));
+}
+
 /** What the host's clock would show if it had not stepped. */
 export function steadyWall(anchor: ClockAnchor | undefined, now: ClockReading): number {
   return anchor ? anchor.wall + elapsed(anchor, now) : now.wall;

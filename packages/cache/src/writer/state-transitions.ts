@@ -6,6 +6,7 @@ import {
   afterReading,
   afterSourceTime,
   confirmedTime,
+  latestTime,
   type ClockAnchor,
   type ClockReading,
 } from '../storage/confirmed-time.js';
@@ -207,6 +208,8 @@ export class StateTransitions {
     const counts = !draft.listingOpen || (draft.reconciling && !draft.suspect);
     (counts ? draft.readAt : draft.listingReadAt)[feed] = readAt;
     if (counts) this.record({ type: 'read', feed, readAt });
+    // A change that a fast clock dated would hide a source's silence for as long as the clock was ahead.
+    draft.changedAt &&= Math.min(draft.changedAt, latestTime(draft.clock, this.reading));
   }
 
   markChanged(): void {

@@ -60,7 +60,8 @@ export class Health {
     // A view that shows nothing has failed closed, which the SQL copy's own reader checks.
     if (rows.length > 0) held['SQL copy'] = new Map(rows.map((unit) => [unit.id, unit]));
     if (readAt <= this.#doubtedUntil || readAt > Date.now()) return undefined;
-    const sample = { readAt, takenAt: Date.now(), matches: disruptions.filter().matches };
+    const feeds = `notifications at ${status.notifications.readAt} and content at ${status.content.readAt}`;
+    const sample = { readAt, feeds, takenAt: Date.now(), matches: disruptions.filter().matches };
     for (const [what, units] of Object.entries(held))
       if (units)
         this.#samples.push({
@@ -81,7 +82,7 @@ export class Health {
   /** Call it with no write in flight. */
   judge() {
     for (const sample of this.#samples.splice(0)) {
-      const { what, versions, readAt } = sample;
+      const { what, versions, readAt, feeds } = sample;
       for (const [id, states] of this.#history) {
         const last = states.findLastIndex(({ at }) => at < readAt);
         if (last < 0) continue;
@@ -89,7 +90,7 @@ export class Health {
         const fault = this.#disagreement(sample, versions.get(id), since);
         if (!fault) continue;
         assert.fail(
-          `The status was healthy as of ${new Date(readAt).toISOString()}, and the ${what} ${fault}: ${essence(since[0].unit)}`,
+          `The status was healthy with ${feeds}, and the ${what} ${fault}: ${essence(since[0].unit)}`,
         );
       }
       this.world.tally(`healthy ${what} checked`);

@@ -24,6 +24,8 @@ export class Network {
   /** While it is set, it alters the query of each poll of the content feed. */
   tamper;
   #cached = new Map();
+  /** How many HTML pages each of the publisher's requests has been given. */
+  #pages = new Map();
 
   constructor({ model, told, tally, health }) {
     Object.assign(this, { model, told, tally, health });
@@ -32,6 +34,7 @@ export class Network {
   heal() {
     this.waiting = { agent: [], publisher: [] };
     this.pageSize = undefined;
+    this.#pages.clear();
   }
 
   /** A proxy's `handle` for one link. */
@@ -62,6 +65,8 @@ export class Network {
       const { fault, pick, stale } = this.#nextFault(link, feed, key);
       if (reply.fragment) this.#remember(key, reply);
 
+      if (link === 'publisher' && fault === 'html' && !this.#survivesPage(exchange))
+        return exchange.reply(reply);
       if (stale || fault === 'delay' || fault in losses) this.tally(`${fault} reply`);
       if (fault in losses) return losses[fault](exchange, reply, pick);
       if (fault === 'delay') await sleep(pick);
@@ -70,6 +75,13 @@ export class Network {
       if (reply.fragment) this.told.answered(poll, reply);
       exchange.reply(reply);
     };
+  }
+
+  /** The SDK gives up at the third reply that is not Ebbline's, and the model must know every outcome. */
+  #survivesPage({ url, body }) {
+    const request = `${url} ${body}`;
+    this.#pages.set(request, (this.#pages.get(request) ?? 0) + 1);
+    return this.#pages.get(request) < 3;
   }
 
   /** The first waiting fault that can befall this request. */

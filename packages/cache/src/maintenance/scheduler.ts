@@ -1,6 +1,6 @@
 /** The writer's background work. It runs in short steps, with the event loop free between them. */
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { confirmedTime, latestTime } from '../storage/confirmed-time.js';
+import { confirmedTime, latestPossibleTime } from '../storage/confirmed-time.js';
 import { hasKeptVersions } from '../storage/segment-table.js';
 import { cleanStep, expireStep, nextRemovalAt, redateStep } from '../writer/expiry.js';
 import { purgeStep } from '../writer/listing.js';
@@ -139,7 +139,7 @@ export class MaintenanceScheduler {
     }
     return (
       resetConsumersStep(store, now) ||
-      redateStep(store, latestTime(store.state.clock, now)) ||
+      redateStep(store, latestPossibleTime(store.state.clock, now)) ||
       compactStep(store) ||
       pruneBarriersStep(store, confirmedNow) ||
       this.#pruneLedger(store, confirmedNow) ||

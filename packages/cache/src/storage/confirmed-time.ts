@@ -32,7 +32,7 @@ export function reckonedTime(anchor: ClockAnchor | undefined, now: ClockReading)
 }
 
 /** The latest that it can be now. Any later stamp was made by a fast clock. */
-export function latestTime(anchor: ClockAnchor | undefined, now: ClockReading): number {
+export function latestPossibleTime(anchor: ClockAnchor | undefined, now: ClockReading): number {
   return Math.floor(Math.max(now.wall, reckonedTime(anchor, now)));
 }
 

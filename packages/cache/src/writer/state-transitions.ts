@@ -6,7 +6,7 @@ import {
   afterReading,
   afterSourceTime,
   confirmedTime,
-  latestTime,
+  latestPossibleTime,
   type ClockAnchor,
   type ClockReading,
 } from '../storage/confirmed-time.js';
@@ -209,7 +209,7 @@ export class StateTransitions {
     (counts ? draft.readAt : draft.listingReadAt)[feed] = readAt;
     if (counts) this.record({ type: 'read', feed, readAt });
     // A change that a fast clock dated would hide a source's silence for as long as the clock was ahead.
-    draft.changedAt &&= Math.min(draft.changedAt, latestTime(draft.clock, this.reading));
+    draft.changedAt &&= Math.min(draft.changedAt, latestPossibleTime(draft.clock, this.reading));
   }
 
   markChanged(): void {

@@ -3,7 +3,7 @@ import { routes, type FeedQuery } from '@ebbline/protocol';
 import type { FastifyInstance } from 'fastify';
 import type { CollectionAccess } from '../catalog/access.js';
 import type { ServerContext } from '../http/context.js';
-import { sendIfSmall } from '../http/frames.js';
+import { freeWhenSent, sendIfSmall } from '../http/frames.js';
 import { mount, type Call } from '../http/mount.js';
 import { acceptsPacked } from '../reads/entry-list.js';
 import { resolveSelection } from '../reads/selection.js';
@@ -25,7 +25,8 @@ export function feedRoutes(app: FastifyInstance, { db, catalog, polls }: ServerC
     await checkPollInterval(db, call.access, host, poll);
     const fragment = await follow(call, poll);
     if (fragment.caughtUp) await recordPoll(db, call.access, host, poll, fragment.time);
-    return fragment.frame;
+    // Only requests that have waited share their fragments.
+    return call.request.reservation.isWaiting ? fragment.frame : freeWhenSent(fragment.frame, call.reply);
   });
 
   mount(app, routes.notifications, async (call) => {

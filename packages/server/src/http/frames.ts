@@ -3,6 +3,7 @@ import { Readable } from 'node:stream';
 import { promisify } from 'node:util';
 import { constants, gzip } from 'node:zlib';
 import { frameContentType } from '@ebbline/protocol';
+import { freeBuffer } from '@ebbline/runtime';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 
 /** Below about one packet, a reply is worth neither compressing nor refusing. */
@@ -33,6 +34,15 @@ export function frameBody(
   if (pieces.length === 1) return joined(pieces);
   void reply.header('content-length', bytes);
   return Readable.from(pieces);
+}
+
+/**
+ * Frees a frame that no other reply shares, and so spares the server a full collection for every few dozen. A reply
+ * that is cut off is left to the collector, since a write of its bytes may still be under way.
+ */
+export function freeWhenSent(pieces: Buffer[], reply: FastifyReply): Buffer[] {
+  reply.raw.once('finish', () => pieces.forEach(freeBuffer));
+  return pieces;
 }
 
 /** Answers at once if the frame is small, without the steps that lead back through the route's handler. */

@@ -2,6 +2,7 @@ import { checkId, EbblineError, routes } from '@ebbline/protocol';
 import type { FastifyInstance } from 'fastify';
 import type { CollectionAccess } from '../catalog/access.js';
 import type { ServerContext } from '../http/context.js';
+import { freeWhenSent } from '../http/frames.js';
 import { idempotencyKey } from '../http/input.js';
 import { mount, RawReply } from '../http/mount.js';
 import { readCollection } from '../storage/transactions.js';
@@ -28,15 +29,16 @@ export function readRoutes(app: FastifyInstance, context: ServerContext): void {
     return unitsFrame(units, next);
   });
 
-  mount(app, routes.browse, async ({ access, query, request }) => {
+  mount(app, routes.browse, async ({ access, query, request, reply }) => {
     const collection = requireDirectReads(access);
     const { after, limit, snapshot } = query;
     const { filter } = resolveSelection(access, query);
     if (snapshot !== undefined) await useSnapshot(context, access, snapshot);
-    return readCollection(db, collection, async (view) => {
+    const frame = await readCollection(db, collection, async (view) => {
       const point = snapshot === undefined ? undefined : await loadSnapshotPoint(view, snapshot);
       return buildPage(view, { filter, after, limit, snapshot: point, packed: acceptsPacked(request) });
     });
+    return freeWhenSent(frame, reply);
   });
 
   mount(app, routes.page, async ({ access, body }) => {

@@ -1,5 +1,6 @@
 import { decodeFragment, decodePage, limits, packedContentType } from '@ebbline/protocol';
 import fc from 'fast-check';
+import { Client } from 'undici';
 import { until } from '../../../../test/support/until.js';
 import { codeOf, inMs, newCollection, problemOf, summary, untilWaiting } from '../support.js';
 
@@ -192,5 +193,29 @@ export default function feeds(t, { server }) {
     const woken = await untilWaiting(server, 0, wait / 2).then(() => live);
     t.equal(woken.policy, (await items.call('getCollection')).policy, 'a new policy ends the wait');
     t.not(woken.policy, policy);
+  });
+
+  t.test('a large fragment that feeds share stays whole until the last has it', async (t) => {
+    const [items, quiet] = [await newCollection(server), await newCollection(server)];
+    const wait = 60_000;
+    const { cursor } = await items.feed();
+    const first = items.feed({ cursor, wait });
+    // The second reply on a connection stays in the server until the first has gone out.
+    const connection = new Client(server.url, { pipelining: 2 });
+    t.teardown(() => connection.destroy());
+    const ask = async ({ url, token }, cursor) => {
+      const path = `${new URL(url).pathname}/feed?${new URLSearchParams({ cursor, wait })}`;
+      const headers = { authorization: `Bearer ${token}` };
+      const { body } = await connection.request({ method: 'GET', path, headers, blocking: false });
+      return decodeFragment(Buffer.from(await body.arrayBuffer()));
+    };
+    const [ahead, last] = [ask(quiet, (await quiet.feed()).cursor), ask(items, cursor)];
+    await untilWaiting(server, 3);
+    const data = { text: 'x'.repeat(500_000) };
+    await items.put('large', data);
+    t.ok((await first).changes[0].json === JSON.stringify(data));
+    await quiet.put('small');
+    await ahead;
+    t.ok((await last).payload.toString() === `${JSON.stringify(data)}\n`);
   });
 }

@@ -4,7 +4,7 @@ import { fromToken } from '../control/messages.js';
 import type { ConsumerState } from '../storage/state.js';
 import { isIntact, type ServedRow } from '../storage/units.js';
 import { listingBatch, type Batch, type UnitFormat } from './next-batch.js';
-import type { View } from './view.js';
+import { latestTime, type View } from './view.js';
 
 /** A Unit whose `data` has not been parsed. */
 export interface RawUnit {
@@ -16,7 +16,6 @@ export interface RawUnit {
   json: Buffer;
 }
 
-const latestTime = 8.64e15;
 const longestRunBytes = 2 ** 20;
 // Between slices the caller's sockets are served, and the agent applies removals.
 const unitsPerSlice = 250;

@@ -20,7 +20,8 @@ import type { CachedUnit, CacheStanding } from './types.js';
 
 // Less than it takes an agent to build a new cache at the same path, and to apply a withdrawal there.
 const replacementCheckMs = 10;
-const latestTime = 8.64e15;
+/** The last moment that a `Date` can hold. */
+export const latestTime = 8.64e15;
 
 /** A Unit's row, and its `data` as text. */
 export interface Loaded {

@@ -213,6 +213,31 @@ export async function sinkContract(t, { createCopy, kill, start }) {
     t.same(await stage.copy.stored(), ['a', 'b']);
   });
 
+  await t.test('a backup that is restored after the whole cache was erased is emptied too', async (t) => {
+    const erasures = {
+      revocation: ({ client, namespace }) => client.license.revoke(namespace, 'acme'),
+      deletion: async ({ client, products }) => client.admin.deleteCollection(await products.info()),
+    };
+    for (const [name, erase] of Object.entries(erasures)) {
+      const stage = await setUp(t);
+      const { agent, copy } = stage;
+      await stage.put({ a: { price: 1 }, b: { price: 2 } });
+      await agent.sync();
+      const restore = await copy.backUp();
+      await erase(stage);
+      await agent.command(['sync']);
+      await restore();
+      t.same(await copy.stored(), ['a', 'b']);
+      await agent.command(['sync']);
+      t.same(await copy.stored(), [], `by a sync, after a ${name}`);
+
+      await agent.start();
+      await restore();
+      await until(`the daemon empties it after a ${name}`, async () => (await copy.stored()).length === 0);
+      await agent.stop();
+    }
+  });
+
   await t.test('what is done to it by hand is noticed and made right', async (t) => {
     const stage = await setUp(t);
     const { agent, copy } = stage;

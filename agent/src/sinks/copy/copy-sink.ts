@@ -50,8 +50,11 @@ export class CopySink implements Sink<RawEvent> {
     const isSettled = this.#isSettled(position);
     const mustInspect = isSettled && now >= this.#inspectAt;
     const mustRelist = position.standing === 'current' && this.#needsListing(position);
-    if (mustCheck || mustInspect || mustRelist || this.#lease.isDue(position, isSettled, isLast)) {
+    const mustEmpty = position.isErased && (mustCheck || isLast);
+    const isLeaseDue = this.#lease.isDue(position, isSettled, isLast);
+    if (mustCheck || mustInspect || mustRelist || mustEmpty || isLeaseDue) {
       await this.#attempt(async () => {
+        if (mustEmpty) await this.#keepEmpty();
         if (mustInspect) await this.#inspect();
         await this.#relistIfNeeded();
         await this.#updateLease(isLast);
@@ -70,9 +73,7 @@ export class CopySink implements Sink<RawEvent> {
         case 'resumed':
           return;
         case 'revoked':
-          await this.#lease.hide();
-          if (this.#claim.state?.isComplete) await this.#write({ isComplete: false });
-          return this.#sweepPage((ids) => ids);
+          return this.#emptyPage();
         case 'reset':
           this.#sweep = undefined;
           this.#beganEmpty = (await this.#target.ids().next()).done === true;
@@ -164,6 +165,19 @@ export class CopySink implements Sink<RawEvent> {
     this.#beganEmpty = false;
     await this.#write({ isComplete: true });
     this.#inspectAt = this.#context.clock.monotonic() + checkEveryMs;
+  }
+
+  /** An erasure is told once, and no listing follows it. Rows that a backup brings back would stay for good. */
+  async #keepEmpty(): Promise<void> {
+    if ((await this.#target.ids().next()).done) return;
+    this.#sweep = undefined;
+    while ((await this.#emptyPage()) && !this.#context.signal.aborted);
+  }
+
+  async #emptyPage(): Promise<'again' | undefined> {
+    await this.#lease.hide();
+    if (this.#claim.state?.isComplete) await this.#write({ isComplete: false });
+    return this.#sweepPage((ids) => ids);
   }
 
   /** Removes the chosen ids of the next page. `again` until there is no page left. */

@@ -21,6 +21,8 @@ export interface ConsumerPosition {
   /** It has not yet acknowledged the end of its listing. */
   isListing: boolean;
   owesRemovals: boolean;
+  /** The License is revoked or the Collection deleted, so a copy may hold nothing. */
+  isErased: boolean;
 }
 
 interface Requests {
@@ -75,6 +77,9 @@ export class RawConsumer {
     return view.guarded(() => {
       const standing = view.standing();
       const { state, cleanAfterMs } = view;
+      // A copy of a retired cache has nothing of the Collection that was deleted.
+      const isDeleted =
+        !!state && state.deletedInListing === state.listing && state.consumersHold === undefined;
       return {
         standing,
         deadline: state && deadlineOf(state),
@@ -82,6 +87,7 @@ export class RawConsumer {
         isListing: state?.consumers.find((each) => each.name === name)?.phase !== 'following',
         // After the deadline has been read, so that no removal from before that deadline is missed.
         owesRemovals: state !== undefined && nextRemovals(view.index, name, 1).length > 0,
+        isErased: standing === 'revoked' || (standing === 'not_ready' && isDeleted),
       };
     });
   }

@@ -132,6 +132,8 @@ export interface CollectionState {
   /** When the first one ended. */
   readyAt?: number;
   revokedAt?: number;
+  /** The listing that began when the publisher deleted the Collection. */
+  deletedInListing?: number;
   /** Every Unit of a listing before `listing` is to go, and its `data` is gone. Rows through `after` have gone. */
   purge?: { reason: PurgeReason; listing: number; after?: string };
   /** The latest deadline at which a Unit has been removed as expired or too old. */

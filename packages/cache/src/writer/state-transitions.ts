@@ -181,6 +181,7 @@ export class StateTransitions {
     this.beginListing({ rewind: true });
     delete this.draft.suspect;
     this.draft.purge = { reason, listing: this.draft.listing };
+    if (reason === 'deleted') this.draft.deletedInListing = this.draft.listing;
     this.draft.readAt = {};
     delete this.draft.readyAt;
     deleteAllSegments(this.index);

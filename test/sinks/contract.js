@@ -228,6 +228,7 @@ export async function sinkContract(t, { createCopy, kill, start }) {
       await agent.command(['sync']);
       await restore();
       t.same(await copy.stored(), ['a', 'b']);
+      t.not((await agent.status()).health, 'healthy');
       await agent.command(['sync']);
       t.same(await copy.stored(), [], `by a sync, after a ${name}`);
 

@@ -76,7 +76,7 @@ export class CopySink implements Sink<RawEvent> {
           return this.#emptyPage();
         case 'reset':
           this.#sweep = undefined;
-          this.#beganEmpty = (await this.#target.ids().next()).done === true;
+          this.#beganEmpty = await this.#isEmpty();
           return;
         case 'listed':
           return this.#endListing();
@@ -167,9 +167,13 @@ export class CopySink implements Sink<RawEvent> {
     this.#inspectAt = this.#context.clock.monotonic() + checkEveryMs;
   }
 
+  async #isEmpty(): Promise<boolean> {
+    return (await this.#target.ids().next()).done === true;
+  }
+
   /** An erasure is told once, and no listing follows it. Rows that a backup brings back would stay for good. */
   async #keepEmpty(): Promise<void> {
-    if ((await this.#target.ids().next()).done) return;
+    if (await this.#isEmpty()) return;
     this.#sweep = undefined;
     while ((await this.#emptyPage()) && !this.#context.signal.aborted);
   }
